@@ -1,0 +1,1 @@
+"""TF-Agents agents, and the parts that plug into them."""

@@ -1,0 +1,1 @@
+"""Batched augmentations, each with its acting-time counterpart."""

@@ -1,0 +1,60 @@
+"""What the learner's device is, and how to compile for it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+import tensorflow as tf
+from tensorflow.python.client import device_lib
+
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def describe() -> str:
+    return _gpu_details().get("device_name", "GPU") if has_gpu() else "CPU"
+
+
+def free_bytes() -> int:
+    """Memory that the device can still give to this process."""
+    if has_gpu():
+        return next(d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU")
+    return psutil.virtual_memory().available
+
+
+def compute_dtype(precision: str) -> tf.DType:
+    """The type of hidden activations. `auto` means bfloat16 where the hardware multiplies it natively."""
+    if precision == "auto":
+        precision = "bfloat16" if _has_bfloat16() else "float32"
+    return tf.as_dtype(precision)
+
+
+def program(function: Callable[..., Any], signature: Sequence[Any], xla: bool | None = None) -> Any:
+    """Make one graph of `function`: an XLA program on a GPU, and oneDNN kernels, which are faster, on a CPU."""
+    jit_compile = has_gpu() if xla is None else xla
+    return tf.function(function, input_signature=signature, jit_compile=jit_compile, autograph=False)
+
+
+def flat_caller(function: Any) -> Callable[..., list[tf.Tensor]]:
+    """Call a program on flat arrays, without the argument binding that costs more than a small network does."""
+    concrete = function.get_concrete_function()
+    inference, captured = concrete._inference_function, concrete.captured_inputs  # TensorFlow is pinned.
+    return lambda *arrays: inference.call_flat(*map(tf.constant, arrays), *captured)
+
+
+def _gpu_details() -> dict[str, Any]:
+    return tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
+
+
+@functools.cache
+def _has_bfloat16() -> bool:
+    if has_gpu():
+        return _gpu_details().get("compute_capability", (0, 0)) >= (8, 0)
+    from tensorflow.python.util import _pywrap_util_port
+
+    return _pywrap_util_port.IsMklEnabled() and "avx512_bf16" in Path("/proc/cpuinfo").read_text()

@@ -1,0 +1,59 @@
+"""Errors that the command line shows without a traceback, and the checks that raise them."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class TfrlError(Exception):
+    """A problem that the user can fix. The message names the cause and the fix."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after its progress was saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def check_whole(owner: object, minimum: int, **settings: object) -> None:
+    """Require whole numbers. Gin reads `1e5` as a float, which would fail far from its cause."""
+    for name, value in settings.items():
+        valid = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= minimum
+        _require(valid, owner, name, value, f"a whole number of at least {minimum}")
+
+
+def check_sizes(owner: object, **settings: object) -> None:
+    """Require lists of positive whole numbers."""
+    for name, values in settings.items():
+        valid = isinstance(values, list | tuple) and all(isinstance(v, Integral) and int(v) > 0 for v in values)
+        _require(valid, owner, name, values, "a list of positive whole numbers")
+
+
+def check_range(owner: object, low: float, high: float, **settings: object) -> None:
+    for name, value in settings.items():
+        valid = isinstance(value, Real) and low <= float(value) <= high
+        _require(valid, owner, name, value, f"a number from {low:g} to {high:g}")
+
+
+def check_positive(owner: object, **settings: object) -> None:
+    for name, value in settings.items():
+        _require(isinstance(value, Real) and 0 < float(value) < math.inf, owner, name, value, "a number above 0")
+
+
+def check_choice(owner: object, choices: Collection[object], **settings: object) -> None:
+    for name, value in settings.items():
+        _require(value in choices, owner, name, value, "one of " + ", ".join(map(repr, choices)))
+
+
+def check_parts(owner: object, kind: type, example: str, **settings: object) -> None:
+    """Require lists of instances. In gin, `@Shift` is the class and `@Shift()` an instance."""
+    for name, parts in settings.items():
+        valid = isinstance(parts, list | tuple) and all(isinstance(part, kind) for part in parts)
+        _require(valid, owner, name, parts, f"a list such as [@{example}()], with the parentheses")
+
+
+def _require(valid: bool, owner: object, name: str, value: object, expected: str) -> None:
+    if not valid:
+        raise TfrlError(f"{type(owner).__name__}.{name} must be {expected}, not {value!r}.")
