@@ -1,0 +1,1 @@
+"""Environments. Nothing here needs TensorFlow unless the environment itself does."""

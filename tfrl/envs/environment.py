@@ -1,0 +1,123 @@
+"""The environment as an agent sees it: actions repeated, frames stacked, and every value checked."""
+
+import collections
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gin
+import numpy as np
+from dm_env import specs
+
+from tfrl.envs.names import open_source
+from tfrl.envs.observer import BARE, Frame, Observer
+from tfrl.errors import TfrlError, check_choice, check_whole
+
+
+@gin.configurable("Environment")
+@dataclass(frozen=True)
+class EnvironmentConfig:
+    """How an environment is shown to the agent.
+
+    Args:
+        pixels: Learn from images, and not from states.
+        image_size: The side that images are rendered at or resized to.
+        frame_stack: The frames in one observation.
+        action_repeat: Simulator steps for each agent step.
+        fast_rendering: Draw dm_control scenes with coarse meshes, and without shadows or reflections.
+    """
+
+    pixels: bool = False
+    image_size: int = 84
+    frame_stack: int = 1
+    action_repeat: int = 1
+    fast_rendering: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice(self, (True, False), pixels=self.pixels, fast_rendering=self.fast_rendering)
+        check_whole(self, 1, image_size=self.image_size, frame_stack=self.frame_stack, action_repeat=self.action_repeat)
+
+
+class Step(NamedTuple):
+    reward: float  # Summed over the repeat.
+    discount: float  # 0 at a terminal state, and 1 at a time limit.
+    last: bool
+    env_steps: int  # Fewer than the repeat if the episode ended within it.
+
+
+class Environment:
+    """A named environment. After `reset` or `step`, read `observation`, or `frame` for its newest part."""
+
+    def __init__(self, name: str, config: EnvironmentConfig) -> None:
+        self.name, self.config = name, config
+        self.source = open_source(name, config.fast_rendering)
+        self.observer = Observer(self.source, config.pixels, config.image_size)
+        self.frame_spec = self.observer.spec
+        self.action_spec = _checked_action_spec(self.source.action_spec)
+        self._frames: collections.deque[Frame] = collections.deque(maxlen=config.frame_stack)
+
+    @property
+    def observation_spec(self) -> Any:
+        stack = self.config.frame_stack
+        return unwrap(
+            {n: specs.Array((*s.shape[:-1], s.shape[-1] * stack), s.dtype) for n, s in self.frame_spec.items()}
+        )
+
+    @property
+    def frame(self) -> Frame:
+        return self._frames[-1]
+
+    @property
+    def observation(self) -> Any:
+        """The last frames, oldest first, joined along their last axis."""
+        return unwrap({name: np.concatenate([frame[name] for frame in self._frames], axis=-1) for name in self.frame})
+
+    def reset(self, seed: int) -> None:
+        self.source.reset(seed)
+        self._frames.extend([self.observer()] * self.config.frame_stack)
+
+    def step(self, action: np.ndarray) -> Step:
+        if not np.isfinite(action).all():
+            raise TfrlError(f"The policy chose a non-finite action, {action}. Its weights have diverged.")
+        action = np.array(action, self.source.action_spec.dtype)
+        reward, discount, last, env_steps = 0.0, 1.0, False, 0
+        while env_steps < self.config.action_repeat and not last:
+            outcome = self.source.step(action.copy())
+            reward += _scalar("reward", outcome.reward)
+            discount *= _scalar("discount", outcome.discount)
+            last, env_steps = outcome.last, env_steps + 1
+        self._frames.append(self.observer())
+        return Step(reward, discount, last, env_steps)
+
+    def close(self) -> None:
+        self.source.close()
+
+
+def unwrap(entries: dict[str, Any]) -> Any:
+    """The dictionary, or its array if the observation is a single one."""
+    return entries[BARE] if entries.keys() == {BARE} else entries
+
+
+def episode_seed(seed: int, episode: int, evaluation: bool = False) -> int:
+    """Every episode has a seed of its own, so it does not depend on those before it."""
+    return int(np.random.SeedSequence([seed, episode, evaluation]).generate_state(1)[0])
+
+
+def _scalar(name: str, value: Any) -> float:
+    try:
+        number = float(value if isinstance(value, float) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise TfrlError(f"The environment returned the {name} {value}, which is not one finite number.")
+    return number
+
+
+def _checked_action_spec(spec: Any) -> specs.BoundedArray:
+    if not hasattr(spec, "minimum"):
+        raise TfrlError(f"The environment's action must be one array with bounds, and is {spec}.")
+    continuous = np.issubdtype(spec.dtype, np.floating)
+    low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
+    if max(np.abs(low).max(), np.abs(high).max()) >= np.finfo(np.float32).max:
+        raise TfrlError(f"The environment's actions run from {low} to {high}. Give them finite bounds.")
+    return specs.BoundedArray(spec.shape, np.float32 if continuous else np.int64, low, high)

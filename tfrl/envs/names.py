@@ -1,0 +1,79 @@
+"""From a name such as `dmc:finger-spin` to an environment."""
+
+import importlib
+import os
+import sys
+import warnings
+from typing import Any
+
+import dm_env
+import gymnasium
+
+from tfrl.envs import renderer
+from tfrl.envs.control import ControlSource, SuiteSource
+from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource
+from tfrl.errors import TfrlError
+
+
+def open_source(name: str, fast_rendering: bool) -> Source:
+    kind, _, rest = name.partition(":")
+    if kind == "dmc":
+        return SuiteSource(rest, fast_rendering)
+    if kind == "gym":
+        return GymnasiumSource(_make_gymnasium(rest))
+    if kind == "py":
+        return _adapt(_call_factory(rest), name, fast_rendering)
+    raise TfrlError(f"{name!r} is no environment name. Write dmc:DOMAIN-TASK, gym:ID or py:MODULE:FACTORY.")
+
+
+def _make_gymnasium(name: str) -> gymnasium.Env:
+    renderer.activate()
+    _search_working_directory()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            env = gymnasium.make(name, disable_env_checker=True)
+            # Only an instance tells whether it can draw, and only a new one can be told to.
+            uses_gl = hasattr(env.unwrapped, "mujoco_renderer")
+            if "rgb_array" not in env.metadata.get("render_modes", ()) or (uses_gl and not renderer.find().backend):
+                return env
+            env.close()
+            return gymnasium.make(name, disable_env_checker=True, render_mode="rgb_array")
+    except (gymnasium.error.Error, ImportError) as error:
+        raise TfrlError(f"Gymnasium cannot make {name!r}: {error}") from error
+
+
+def _call_factory(path: str) -> Any:
+    module, _, factory = path.partition(":")
+    if not module or not factory:
+        raise TfrlError(f"py:{path} needs a module and a function, as in py:my_robot:make_env.")
+    renderer.activate()
+    _search_working_directory()
+    try:
+        function = getattr(importlib.import_module(module), factory, None)
+    except ImportError as error:
+        raise TfrlError(f"Cannot import {module!r}: {error}. Run from its folder, or set PYTHONPATH.") from error
+    if not callable(function):
+        raise TfrlError(f"The module {module!r} has no function {factory!r}.")
+    return function()
+
+
+def _adapt(env: Any, name: str, fast_rendering: bool) -> Source:
+    if isinstance(env, gymnasium.Env):
+        return GymnasiumSource(env)
+    if isinstance(env, dm_env.Environment):
+        return ControlSource(env, fast=fast_rendering) if hasattr(env, "physics") else DmEnvSource(env)
+
+    from tf_agents.environments import PyEnvironment
+
+    env = getattr(env, "pyenv", env)  # A TFPyEnvironment holds a batch of Python environments.
+    if len(getattr(env, "envs", ())) == 1:
+        env = env.envs[0]
+    if isinstance(env, PyEnvironment) and not env.batched:
+        return TfAgentsSource(env)
+    raise TfrlError(f"{name} returned a {type(env).__name__}, not one Gymnasium, dm_env or TF-Agents environment.")
+
+
+def _search_working_directory() -> None:
+    # `python -m` would look there, but neither `tfrl` nor `python launch/train.py` does.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
