@@ -1,0 +1,30 @@
+"""The `tfrl` command."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+
+from tfrl import api
+from tfrl.cli.flags import parser
+from tfrl.errors import Interrupted, TfrlError
+
+_COMMANDS = {"train": api.train, "evaluate": api.evaluate}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and end standard output with its result as one line of JSON."""
+    options = vars(parser().parse_args(arguments))
+    try:
+        result = _COMMANDS[options.pop("command")](**options)  # type: ignore[operator]
+    except TfrlError as error:
+        # Gin appends its call stack to the text of an error, but not to its arguments.
+        print(f"Error: {error.args[0]}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+    print(json.dumps(result))
+    return 0

@@ -1,0 +1,29 @@
+"""Each command's flags. They have the names of the Python API's arguments."""
+
+import argparse
+
+import tfrl
+
+_ENV = "dmc:DOMAIN-TASK, gym:ID or py:MODULE:FACTORY"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="tfrl", description=tfrl.__doc__)
+    top.add_argument("--version", action="version", version=tfrl.__version__)
+    commands = top.add_subparsers(dest="command", required=True)
+
+    train = commands.add_parser("train", help="train an agent, or resume its run", allow_abbrev=False)
+    train.add_argument("--gin_file", action="append", required=True, help="a path, or a name such as drq.gin; repeats")
+    train.add_argument("--env", help=_ENV)
+    train.add_argument("--seed", type=int)
+    train.add_argument("--env_steps", type=int, help="the budget in simulator steps; a larger one extends a run")
+    train.add_argument("--root_dir", help="the run's directory (default: runs/CONFIG-TASK-seedN)")
+    train.add_argument("--gin_bindings", action="append", default=[], help="such as 'Replay.batch_size=128'; repeats")
+
+    evaluate = commands.add_parser("evaluate", help="score a run's exported policy", allow_abbrev=False)
+    evaluate.add_argument("--root_dir", required=True, help="the run's directory")
+    evaluate.add_argument("--episodes", type=int, default=10)
+    evaluate.add_argument("--env", help=f"{_ENV} (default: the run's own)")
+    evaluate.add_argument("--seed", type=int, help="picks the episodes (default: those of the run's own evaluations)")
+    evaluate.add_argument("--video", help="a .gif file to write the first episode to")
+    return top

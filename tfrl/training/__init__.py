@@ -1,0 +1,1 @@
+"""Training loops, run directories, evaluation and export."""

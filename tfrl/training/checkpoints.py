@@ -1,0 +1,59 @@
+"""Checkpoints: numbered folders that appear whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfrl.errors import TfrlError
+from tfrl.training import files
+
+State = dict[str, Any]
+_KEPT = 2
+
+
+class Checkpoints:
+    """Each holds the variables, and the loop's own state as JSON."""
+
+    def __init__(self, folder: Path, variables: tf.train.Checkpoint) -> None:
+        self._folder, self._variables = folder, variables
+
+    def save(self, env_steps: int, state: State) -> State:
+        """Write a checkpoint, and drop old ones. Returns the state of the oldest that remains."""
+        with files.new_folder(self._folder / f"{env_steps:012d}") as draft:
+            self._variables.write(str(draft / "variables"))
+            (draft / "state.json").write_text(json.dumps(state))
+        for path in self._saved()[:-_KEPT]:
+            files.remove_folder(path)
+        return _read_state(self._saved()[0])
+
+    def restore(self, check: Callable[[State], None], warn: Callable[[str], None]) -> State | None:
+        """Load the newest checkpoint that is whole and passes `check`. Returns None if there never was one."""
+        damaged: list[Path] = []
+        for path in reversed(self._saved()):
+            try:
+                state = _read_state(path)
+                check(state)
+                self._variables.read(str(path / "variables")).assert_consumed()
+            except (OSError, ValueError, IndexError, tf.errors.OpError, TfrlError) as error:
+                warn(f"The checkpoint {path} is damaged: {str(error).splitlines()[0]}")
+                damaged.append(path)
+                continue
+            for newer in damaged:
+                files.remove_folder(newer)
+            for draft in self._folder.glob(f"*{files.PARTIAL}"):
+                shutil.rmtree(draft)
+            return state
+        if damaged:
+            raise TfrlError(f"No checkpoint in {self._folder} is whole. Restore a backup, or use a new --root_dir.")
+        return None
+
+    def _saved(self) -> list[Path]:
+        return sorted(path for path in self._folder.glob("*") if path.name.isdigit())
+
+
+def _read_state(path: Path) -> State:
+    return json.loads((path / "state.json").read_text())

@@ -1,0 +1,117 @@
+"""Collecting experience, and the order of an off-policy step. Free of TensorFlow, so any learner can be driven."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import gin
+import numpy as np
+
+from tfrl.envs.environment import Environment, Step, episode_seed
+from tfrl.errors import check_positive, check_whole
+from tfrl.replay.rows import FRAME, row_dtype
+
+
+@gin.configurable
+@dataclass(frozen=True)
+class Schedule:
+    """When an off-policy agent learns.
+
+    Args:
+        random_steps: Agent steps of uniformly random actions before the first update.
+        updates_per_step: Updates for each later agent step. 0.5 means one on every second step.
+    """
+
+    random_steps: int = 1000
+    updates_per_step: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_whole(self, 1, random_steps=self.random_steps)
+        check_positive(self, updates_per_step=self.updates_per_step)
+
+    def updates_before(self, agent_step: int) -> int:
+        return math.ceil(max(agent_step - self.random_steps, 0) * self.updates_per_step)
+
+
+class Learner(Protocol):
+    def act(self, observation: Any) -> np.ndarray: ...
+
+    def update(self) -> None: ...
+
+    def insert(self, rows: np.ndarray) -> None: ...
+
+
+class Collector:
+    """Steps one environment, episode after episode, and turns what happens into replay rows."""
+
+    def __init__(self, env: Environment, seed: int) -> None:
+        self.env, self._seed = env, seed
+        self.row = row_dtype(env.frame_spec, env.action_spec)
+        self.env_steps = self.agent_steps = self.episodes = 0
+        self.age: int | None = None  # Agent steps into the episode, or None between episodes.
+        self._return = 0.0
+        self.finished_returns: list[float] = []  # For the caller to empty.
+
+    def advance(self, learner: Learner, schedule: Schedule) -> None:
+        """One agent step. On a GPU the updates run while the simulator does."""
+        if self.age is None:
+            learner.insert(self._begin_episode())
+        # The learner acts during the warm-up too, because its noise schedule counts those calls.
+        action = learner.act(self.env.observation)
+        if self.agent_steps < schedule.random_steps:
+            action = self._random_action()
+        for _ in range(schedule.updates_before(self.agent_steps), schedule.updates_before(self.agent_steps + 1)):
+            learner.update()
+        learner.insert(self._step(action))
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("env_steps", "agent_steps", "episodes", "age")}
+
+    def restore(self, state: dict[str, Any], episode: np.ndarray | None) -> None:
+        """Resume. A simulator cannot be saved, so the unfinished `episode`, given as its rows, is played again.
+
+        If it goes differently, as a real robot's would, it counts as cut off by a time limit and a new one begins.
+        """
+        age = state["age"] if episode is not None and self._repeats(episode, state["episodes"]) else None
+        self.env_steps, self.agent_steps, self.episodes = state["env_steps"], state["agent_steps"], state["episodes"]
+        self.age = age
+
+    def _repeats(self, episode: np.ndarray, number: int) -> bool:
+        self.episodes = number - 1
+        self._begin_episode()
+        for row in episode[1:]:
+            if not self._shows(episode[self.age]) or self._step(row["action"])["reward"] != row["reward"]:
+                return False
+            if self.age is None:
+                self.finished_returns.clear()
+                return False
+        return self._shows(episode[-1])
+
+    def _shows(self, row: np.void) -> bool:
+        # A GPU's renderer may be off by a grey level.
+        return all(
+            np.allclose(frame, row[FRAME + name], rtol=0, atol=2 if frame.dtype == np.uint8 else 0)
+            for name, frame in self.env.frame.items()
+        )
+
+    def _begin_episode(self) -> np.ndarray:
+        self.env.reset(episode_seed(self._seed, self.episodes))
+        self.episodes, self.age, self._return = self.episodes + 1, 0, 0.0
+        return self._row(0, Step(0.0, 1.0, False, 0), 0)
+
+    def _step(self, action: np.ndarray) -> np.ndarray:
+        step, age = self.env.step(action), (self.age or 0) + 1
+        self.env_steps += step.env_steps
+        self.agent_steps += 1
+        self._return += step.reward
+        self.age = None if step.last else age
+        if step.last:
+            self.finished_returns.append(self._return)
+        return self._row(age, step, action)
+
+    def _row(self, age: int, step: Step, action: Any) -> np.ndarray:
+        return np.array([(age, step.reward, step.discount, action, *self.env.frame.values())], self.row)
+
+    def _random_action(self) -> np.ndarray:
+        spec, random = self.env.action_spec, np.random.default_rng([self._seed, self.agent_steps, 2])
+        return np.asarray(random.uniform(spec.minimum, spec.maximum), spec.dtype)

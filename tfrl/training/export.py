@@ -1,0 +1,95 @@
+"""The policy as a SavedModel that TensorFlow alone can load."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.policies import PolicySaver
+
+from tfrl.agents.policy import Policy
+from tfrl.envs.observer import BARE
+from tfrl.errors import TfrlError
+from tfrl.runtime import quiet
+from tfrl.training import files
+
+Act = Callable[[Any], np.ndarray]  # From one observation to one action.
+
+
+class Exporter:
+    """Saves TF-Agents' policy signatures, and `serving_default`: from a batch of observations to `action`.
+
+    Its input is `observation`, or one input for each entry of a dictionary. The cameras in `resized` take any size.
+    """
+
+    def __init__(self, policy: Policy, train_step: tf.Variable, resized: Collection[str] = ()) -> None:
+        spec = policy.time_step_spec.observation
+        entries = dict(spec) if isinstance(spec, dict) else {BARE: spec}
+
+        def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+            observation = {
+                name: _resize(x, entry.shape[:2]) if name in resized else x
+                for (name, entry), x in zip(entries.items(), inputs, strict=True)
+            }
+            return {"action": policy.act(observation if isinstance(spec, dict) else observation[BARE])}
+
+        signature = [
+            tf.TensorSpec(
+                [None, None, None, entry.shape[-1]] if name in resized else [None, *entry.shape], entry.dtype, name
+            )
+            for name, entry in entries.items()
+        ]
+        with quiet():
+            self._saver = PolicySaver(policy, train_step=train_step)
+        self._serve = tf.function(serve, input_signature=signature, autograph=False).get_concrete_function()
+        self._saver.signatures["serving_default"] = self._serve
+        self._names = list(entries)
+
+    def save(self, folder: Path) -> None:
+        with files.new_folder(folder) as draft, quiet():
+            self._saver.save(str(draft))
+
+    def act(self, observation: Any) -> np.ndarray:
+        """Act through the very function that is exported."""
+        inputs = observation if isinstance(observation, dict) else {BARE: observation}
+        return self._serve(*(tf.constant(inputs[name][None]) for name in self._names))["action"].numpy()[0]
+
+
+def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> Act:
+    """Load an export, for an environment with these observations and actions."""
+    if not folder.is_dir():
+        raise TfrlError(f"{folder} does not exist yet. Training writes it at each evaluation.")
+    try:
+        with quiet():
+            model = tf.saved_model.load(str(folder))
+    except (OSError, tf.errors.OpError) as error:
+        raise TfrlError(f"{folder} is damaged. Run the training command again to rewrite it.") from error
+    serve = model.signatures["serving_default"]
+    _check_fit(
+        serve, observation_spec if isinstance(observation_spec, dict) else {BARE: observation_spec}, action_shape
+    )
+
+    def act(observation: Any, _keep_variables_alive: Any = model) -> np.ndarray:
+        inputs = observation if isinstance(observation, dict) else {BARE: observation}
+        return serve(**{name: tf.constant(x[None]) for name, x in inputs.items()})["action"].numpy()[0]
+
+    return act
+
+
+def _check_fit(serve: Any, entries: dict[str, Any], action_shape: tuple[int, ...]) -> None:
+    takes = {name: spec.shape[1:] for name, spec in serve.structured_input_signature[1].items()}
+    gives = serve.structured_outputs["action"].shape[1:]
+    found = {name: list(spec.shape) for name, spec in entries.items()}
+    fits = takes.keys() == found.keys() and all(takes[name].is_compatible_with(found[name]) for name in found)
+    if not fits or not gives.is_compatible_with(action_shape):
+        expected = {name: shape.as_list() for name, shape in takes.items()}
+        raise TfrlError(
+            f"The policy maps {expected} to actions of shape {gives.as_list()}, "
+            f"but the environment has {found} and {list(action_shape)}. Choose another --env."
+        )
+
+
+def _resize(images: tf.Tensor, size: tf.TensorShape) -> tf.Tensor:
+    """What the environment does with Pillow while training."""
+    return tf.cast(tf.round(tf.image.resize(images, size, antialias=True)), tf.uint8)

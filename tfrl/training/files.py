@@ -1,0 +1,55 @@
+"""Writing files and folders so that a crash leaves the old version or the new one, never a part."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+PARTIAL = ".partial"
+
+
+def write_text(path: Path, text: str) -> None:
+    draft = path.with_name(path.name + PARTIAL)
+    draft.write_text(text, encoding="utf-8")
+    _sync(draft)
+    draft.replace(path)
+    _sync(path.parent)
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` once the block has filled it."""
+    draft = path.with_name(path.name + PARTIAL)
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    yield draft
+    for entry in [*draft.rglob("*"), draft]:
+        _sync(entry)
+    with _retired(path):
+        draft.rename(path)
+    _sync(path.parent)
+
+
+def remove_folder(path: Path) -> None:
+    with _retired(path):
+        pass
+
+
+@contextlib.contextmanager
+def _retired(path: Path) -> Iterator[None]:
+    """Move a folder aside in one step, and delete it after the block."""
+    old = path.with_name(f"{path.name}.old{PARTIAL}")
+    shutil.rmtree(old, ignore_errors=True)
+    if path.exists():
+        path.rename(old)
+    yield
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,53 @@
+"""The settings that every kind of run has."""
+
+import fnmatch
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gin
+
+from tfrl.errors import TfrlError, check_positive, check_whole
+
+
+@gin.configurable
+@dataclass(frozen=True)
+class Run:
+    """What to train, on what, and for how long.
+
+    Args:
+        agent: Makes the agent from its specs and a seed, such as `@Sac`.
+        env: The environment's name.
+        seed: Sets the weights, the episodes and every random draw.
+        env_steps: The budget, in simulator steps.
+        eval_every: Simulator steps between evaluations. There is always one at the end.
+        eval_episodes: Episodes in an evaluation.
+        checkpoint_seconds: The longest time between checkpoints. Each evaluation writes one too.
+        small_preset: The config to suggest when this one starts without a GPU.
+    """
+
+    agent: Callable[..., Any] | None = None
+    env: str = "dmc:cartpole-swingup"
+    seed: int = 1
+    env_steps: int = 100_000
+    eval_every: int = 10_000
+    eval_episodes: int = 10
+    checkpoint_seconds: float = 120.0
+    small_preset: str | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.agent):
+            raise TfrlError("The config names no agent. Include a shipped config, or set `Run.agent = @Sac`.")
+        check_whole(self, 0, seed=self.seed)
+        check_whole(self, 1, env_steps=self.env_steps, eval_every=self.eval_every, eval_episodes=self.eval_episodes)
+        check_positive(self, checkpoint_seconds=self.checkpoint_seconds)
+
+
+@gin.configurable
+def per_task(values: Mapping[str, Any] = gin.REQUIRED) -> Any:
+    """The value of the first pattern, such as 'dmc:walker-*', that matches the run's environment."""
+    env = gin.get_bindings(Run, resolve_references=False, inherit_scopes=True).get("env", Run.env)
+    for pattern, value in values.items():
+        if fnmatch.fnmatchcase(str(env), pattern):
+            return value
+    raise TfrlError(f"No pattern of {gin.current_scope_str()}/per_task.values matches {env}. Add '*' as the last.")

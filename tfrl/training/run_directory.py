@@ -1,0 +1,67 @@
+"""A run's directory: who may write there, and what it says about the run."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfrl.errors import TfrlError
+from tfrl.training import files
+
+FORMAT_VERSION = 1
+EVAL_COLUMNS = ("env_steps", "return_mean", "return_std", "episodes", "wall_s")
+
+
+class RunDirectory:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).expanduser()
+        self.policy, self.checkpoints = self.root / "policy", self.root / "checkpoints"
+        self.tensorboard, self._record = self.root / "tensorboard", self.root / "run.json"
+
+    def record(self) -> dict[str, Any]:
+        """The content of run.json."""
+        try:
+            record = json.loads(self._record.read_text(encoding="utf-8-sig"))
+            version = record["tfrl_format"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+            raise TfrlError(
+                f"{self.root} is not a tfrl run: it has no run.json of tfrl's. Check --root_dir."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise TfrlError(f"{self.root} has format {version}, and this tfrl reads {FORMAT_VERSION}. Upgrade tfrl.")
+        return record
+
+    def previous_record(self) -> dict[str, Any] | None:
+        """The record of the run to resume, or None if the directory is new or empty."""
+        if self._record.exists():
+            return self.record()
+        if self.root.is_file() or any(path.name != f"run.json{files.PARTIAL}" for path in self.root.glob("*")):
+            raise TfrlError(f"{self.root} holds something other than a tfrl run. Choose a new or empty --root_dir.")
+        return None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the directory, and keep other trainers out. The kernel drops the lock however this process ends."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.root, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise TfrlError(
+                    f"Another process is training in {self.root}. Stop it, or change --root_dir."
+                ) from error
+            yield
+        finally:
+            os.close(descriptor)
+
+    def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
+        files.write_text(self._record, json.dumps({"tfrl_format": FORMAT_VERSION, **record}, indent=2) + "\n")
+        files.write_text(self.root / "operative.gin", operative_config)
+
+    def write_evaluations(self, rows: Sequence[Mapping[str, float]]) -> None:
+        lines = [EVAL_COLUMNS, *([row[column] for column in EVAL_COLUMNS] for row in rows)]
+        files.write_text(self.root / "eval.csv", "".join(",".join(map(str, line)) + "\n" for line in lines))

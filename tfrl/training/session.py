@@ -1,0 +1,85 @@
+"""From gin files to a finished run."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gin
+
+import tfrl
+from tfrl import config, device
+from tfrl.envs import renderer
+from tfrl.errors import TfrlError
+from tfrl.training.console import say
+from tfrl.training.off_policy import OffPolicyLoop, OffPolicyParts
+from tfrl.training.run import Run
+from tfrl.training.run_directory import RunDirectory
+
+_PACKAGES = ("tensorflow", "tf-agents", "dm-reverb", "dm-control", "mujoco", "gymnasium", "gin-config", "numpy")
+
+
+def train(
+    gin_files: Sequence[str | os.PathLike[str]], bindings: Sequence[str], root_dir: str | os.PathLike[str] | None
+) -> dict[str, Any]:
+    loaded = config.Config(gin_files, bindings)
+    run = Run()
+    directory = RunDirectory(root_dir or _default_root(gin_files, run))
+    directory.previous_record()
+    with contextlib.ExitStack() as cleanup:
+        parts = OffPolicyParts(run, cleanup)
+        loaded.check_all_used()
+        # Only now is the directory made, so that a mistake in the command leaves nothing behind.
+        cleanup.enter_context(directory.locked())
+        if previous := directory.previous_record():
+            _check_same_run(loaded, previous, run, directory)
+        operative = gin.operative_config_str()
+        directory.write_record(_record(parts), operative)
+        _introduce(parts, directory)
+        loop = OffPolicyLoop(parts, directory, cleanup)
+        loop.summaries.config(0, operative)
+        return {"root_dir": str(directory.root), **loop.train()}
+
+
+def _default_root(gin_files: Sequence[str | os.PathLike[str]], run: Run) -> Path:
+    name = "-".join([*(Path(file).stem for file in gin_files), str(run.env).partition(":")[2], f"seed{run.seed}"])
+    return Path("runs", re.sub(r"[^\w.-]", "-", name))
+
+
+def _check_same_run(loaded: config.Config, previous: Mapping[str, Any], run: Run, directory: RunDirectory) -> None:
+    changes = loaded.differences(previous["settings"])
+    if run.env_steps >= previous["env_steps"]:
+        changes.pop("Run.env_steps", None)
+    if changes:
+        lines = [f"  {name}: {before} -> {now}" for name, (before, now) in changes.items()]
+        fix = "Use the same settings to resume it, or another --root_dir. Only --env_steps may change, upwards."
+        raise TfrlError("\n".join([f"{directory.root} holds a run with other settings:", *lines, fix]))
+
+
+def _record(parts: OffPolicyParts) -> dict[str, Any]:
+    return {
+        "env": parts.run.env,
+        "seed": parts.run.seed,
+        "env_steps": parts.run.env_steps,
+        "device": device.describe(),
+        "precision": parts.agent.dtype.name,
+        "renderer": renderer.find().backend,
+        "versions": {"tfrl": tfrl.__version__} | {name: importlib.metadata.version(name) for name in _PACKAGES},
+        "environment": dataclasses.asdict(parts.env.config),
+        "settings": config.settings(),
+    }
+
+
+def _introduce(parts: OffPolicyParts, directory: RunDirectory) -> None:
+    replay, found = parts.replay, renderer.find()
+    shapes = ", ".join(f"{name} {list(spec.shape)}" for name, spec in parts.env.frame_spec.items())
+    sampled = "mirrored on the device" if replay.mirror else "streamed from Reverb"
+    say(f"Run       {directory.root}")
+    say(f"Task      {parts.run.env}, action repeat {parts.env.config.action_repeat}, {shapes}")
+    say(f"Learner   {device.describe()}, {parts.agent.dtype.name}")
+    say(f"Renderer  {found.backend}, {found.detail}" if found.backend else "Renderer  none works")
+    say(f"Replay    up to {replay.bytes / 1e6:,.0f} MB, {sampled}")
