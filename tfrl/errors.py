@@ -31,7 +31,7 @@ def check_sizes(owner: object, **settings: object) -> None:
         _require(valid, owner, name, values, "a list of positive whole numbers")
 
 
-def check_range(owner: object, low: float, high: float, **settings: object) -> None:
+def check_range(owner: object, low: float, high: float, /, **settings: object) -> None:
     for name, value in settings.items():
         valid = isinstance(value, Real) and low <= float(value) <= high
         _require(valid, owner, name, value, f"a number from {low:g} to {high:g}")

@@ -78,8 +78,9 @@ class ActorCriticAgent(TFAgent):
         networks = networks or Networks()
         self.views, self.learning = views or Views(), learning or Learning()
         self.dtype = device.compute_dtype(networks.precision)
-        self._seed, self._scale = seed, ActionScale(action_spec)
-        self.update_rng, self.collect_rng, self.view_rng = (RngStream(seed, n) for n in ("update", "collect", "view"))
+        self._scale = ActionScale(action_spec)
+        self.weights_rng, self.update_rng = RngStream(seed, "weights"), RngStream(seed, "update")
+        self.collect_rng, self.view_rng = RngStream(seed, "collect"), RngStream(seed, "view")
 
         self.encoder = networks.encoder()
         self.actor = Actor(networks, self.outputs_per_action * self._scale.size)
@@ -108,7 +109,7 @@ class ActorCriticAgent(TFAgent):
             train_sequence_length=self.learning.n_step + 1,
             train_step_counter=counter(),
         )
-        self._initialize()
+        self.draw_weights()
 
     @abc.abstractmethod
     def _mode(self, output: tf.Tensor) -> tf.Tensor:
@@ -128,6 +129,11 @@ class ActorCriticAgent(TFAgent):
     @abc.abstractmethod
     def _policy_metrics(self) -> Metrics:
         """How much the policy explores."""
+
+    def draw_weights(self) -> None:
+        """Give the networks fresh weights. A new agent already has some."""
+        initialize([self.encoder, self.actor, self.trunk, self.q, *self.objectives], self.weights_rng.next())
+        self._update_targets(tau=1.0)
 
     def update(self, batch: Batch) -> Metrics:
         """One step of learning: augment, critic, actor, targets, objectives."""
@@ -193,7 +199,8 @@ class ActorCriticAgent(TFAgent):
             follow(self.target_encoder, self.encoder, encoder_tau)
 
     def _update_objectives(self, context: Context, tape: tf.GradientTape) -> Metrics:
-        metrics, total = {}, 0.0
+        metrics: Metrics = {}
+        total = 0.0
         with tape:
             for objective in self.objectives:
                 loss, extras = objective.loss(context)
@@ -233,7 +240,7 @@ class ActorCriticAgent(TFAgent):
     def _build(self, observation_spec: Observation) -> None:
         """Create every variable, by passing a batch of zeros through the networks."""
         observation = tf.nest.map_structure(lambda spec: tf.zeros([2, *spec.shape], spec.dtype), observation_spec)
-        action, rng = tf.zeros([2, self._scale.size]), Rng(self._seed)
+        action, rng = tf.zeros([2, self._scale.size]), Rng(0)
         view = self.views.draw(observation, rng)
         latent = self.encoder(view)
         self.actor(latent)
@@ -245,10 +252,6 @@ class ActorCriticAgent(TFAgent):
         batch = Batch(observation, action, tf.zeros(2), tf.zeros(2), observation, tf.ones(2))
         for objective in self.objectives:
             objective.loss(self._context(batch, features, rng))
-
-    def _initialize(self) -> None:
-        initialize([self.encoder, self.actor, self.trunk, self.q, *self.objectives], Rng(self._seed, "initialize"))
-        self._update_targets(tau=1.0)
 
     def _train(self, experience: Trajectory, weights: tf.Tensor | None = None) -> LossInfo:
         metrics = self.update(from_trajectory(experience, self.learning.discount, weights))

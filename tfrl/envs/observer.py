@@ -90,7 +90,7 @@ class Observer:
             return image.copy()  # The environment may draw its next frame into the same array.
         # Channel by channel, since Pillow would take a fourth one, such as depth, for transparency.
         planes = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in np.moveaxis(image, 2, 0)]
-        return np.stack(planes, axis=-1)
+        return np.stack([np.asarray(plane) for plane in planes], axis=-1)
 
 
 def _name(path: tuple[Any, ...]) -> str:

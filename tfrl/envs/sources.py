@@ -112,7 +112,8 @@ def _from_space(space: gymnasium.Space) -> Any:
     if isinstance(space, gymnasium.spaces.Box):
         return specs.BoundedArray(space.shape, space.dtype, space.low, space.high)
     if isinstance(space, gymnasium.spaces.Discrete):
-        return specs.BoundedArray((), space.dtype, space.start, space.start + space.n - 1)
+        first: Any = space.start
+        return specs.BoundedArray((), space.dtype, first, first + space.n - 1)
     if isinstance(space, gymnasium.spaces.MultiBinary | gymnasium.spaces.MultiDiscrete):
         return specs.Array(space.shape, space.dtype)
     if isinstance(space, Mapping):

@@ -111,7 +111,7 @@ def initialize(modules: Iterable[tf.Module], rng: Rng) -> None:
     """Draw fresh weights for every `Layer` in and under `modules`."""
     for module in modules:
         for layer in (module, *module.submodules):
-            if isinstance(layer, Layer):
+            if isinstance(layer, Layer) and layer.built:
                 layer.initialize(rng)
 
 

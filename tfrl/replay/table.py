@@ -29,8 +29,7 @@ class Table:
         self._spec = tf.TensorSpec([windows.length, windows.row.itemsize], tf.uint8)
         selectors = reverb.selectors.Uniform(), reverb.selectors.Fifo()
         table = reverb.Table(NAME, *selectors, capacity, reverb.rate_limiters.MinSize(1), signature=self._spec)
-        # gRPC would send even local traffic through a proxy that the environment names.
-        os.environ["no_grpc_proxy"] = ",".join(filter(None, [_unproxied_hosts(), "localhost"]))
+        _bypass_proxies()
         with quiet():
             self.server = reverb.Server([table], checkpointer=_NoCheckpoints())
             loopback.confine(self.server.port)
@@ -103,5 +102,8 @@ class _NoCheckpoints(CheckpointerBase):
         return None
 
 
-def _unproxied_hosts() -> str:
-    return os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", "")).removesuffix("localhost").rstrip(",")
+def _bypass_proxies() -> None:
+    """gRPC would send even local traffic through a proxy that the environment names."""
+    variable = "no_grpc_proxy"
+    hosts = os.environ.get(variable, os.environ.get("no_proxy", "")).split(",")
+    os.environ[variable] = ",".join(sorted({*hosts, "localhost"} - {""}))

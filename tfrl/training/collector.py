@@ -1,5 +1,6 @@
 """Collecting experience, and the order of an off-policy step. Free of TensorFlow, so any learner can be driven."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -79,8 +80,8 @@ class Collector:
     def _repeats(self, episode: np.ndarray, number: int) -> bool:
         self.episodes = number - 1
         self._begin_episode()
-        for row in episode[1:]:
-            if not self._shows(episode[self.age]) or self._step(row["action"])["reward"] != row["reward"]:
+        for shown, row in itertools.pairwise(episode):
+            if not self._shows(shown) or self._step(row["action"])["reward"] != row["reward"]:
                 return False
             if self.age is None:
                 self.finished_returns.clear()

@@ -68,6 +68,7 @@ class OffPolicyLoop:
         self._exporter = Exporter(parts.agent.policy, parts.agent.train_step_counter, parts.env.observer.resized)
         self._clock = Stopwatch()
         self._evaluations: list[dict[str, Any]] = []
+        self._saved_at, self._logged_at, self._logged_steps = 0.0, 0.0, 0
 
     def act(self, observation: Any) -> np.ndarray:
         return self._learner.act(observation)
@@ -95,6 +96,12 @@ class OffPolicyLoop:
                 raise
         return self._evaluations[-1]
 
+    def step(self, progress: Progress) -> None:
+        self._collector.advance(self, self._parts.schedule)
+        progress.reach(self._collector.env_steps)
+        if self._collector.agent_steps % _LOG_EVERY == 0:
+            self._log(progress)
+
     def _loop(self, progress: Progress, check_signals: Callable[[], None]) -> None:
         collector, run = self._collector, self._run
         while True:
@@ -110,10 +117,7 @@ class OffPolicyLoop:
             if finished:
                 return
             check_signals()
-            collector.advance(self, self._parts.schedule)
-            progress.reach(collector.env_steps)
-            if collector.agent_steps % _LOG_EVERY == 0:
-                self._log(progress)
+            self.step(progress)
 
     def _log(self, progress: Progress) -> None:
         collector, now = self._collector, self._clock.seconds

@@ -42,7 +42,8 @@ def train(
         _introduce(parts, directory)
         loop = OffPolicyLoop(parts, directory, cleanup)
         loop.summaries.config(0, operative)
-        return {"root_dir": str(directory.root), **loop.train()}
+        result = loop.train()
+    return {"root_dir": str(directory.root), **result}
 
 
 def _default_root(gin_files: Sequence[str | os.PathLike[str]], run: Run) -> Path:

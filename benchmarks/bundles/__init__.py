@@ -1,0 +1,1 @@
+"""Running tfrl's compiled programs on a GPU host that has JAX but no TensorFlow."""

@@ -1,0 +1,77 @@
+"""Write a config's XLA programs, and the variables that they share, to a folder."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import parts
+
+_LARGEST_KEPT = 4096  # Values. Larger variables start as zeros, and the `initialize` program draws the weights.
+
+
+def write(folder: Path, programs: dict[str, tuple[Any, list[Any]]], facts: dict[str, Any]) -> None:
+    """`programs` gives each one's Python function and input specs."""
+    import tensorflow as tf
+
+    from tfrl import device
+
+    folder.mkdir(parents=True, exist_ok=True)
+    slots: dict[int, int] = {}
+    state, values, described = [], {}, {}
+    for name, (function, specs) in programs.items():
+        program = device.program(function, specs, xla=True)
+        concrete = program.get_concrete_function()
+        for captured in concrete.captured_inputs:
+            if id(captured) not in slots:
+                slots[id(captured)] = len(state)
+                is_variable = captured.dtype == tf.resource
+                spec = captured._handle_data.shape_and_type[0] if is_variable else captured
+                shape, dtype = tf.TensorShape(spec.shape), tf.as_dtype(spec.dtype)
+                if not is_variable or shape.num_elements() <= _LARGEST_KEPT:
+                    value = tf.raw_ops.ReadVariableOp(resource=captured, dtype=dtype) if is_variable else captured
+                    values[str(len(state))] = value.numpy()
+                state.append({"shape": shape.as_list(), "dtype": dtype.name})
+        examples = [tf.zeros(spec.shape, spec.dtype) for spec in specs]
+        (folder / f"{name}.hlo").write_bytes(program.experimental_get_compiler_ir(*examples)(stage="hlo_serialized"))
+        described[name] = {"slots": [slots[id(c)] for c in concrete.captured_inputs], "results": len(concrete.outputs)}
+    np.savez_compressed(folder / "state.npz", **values)
+    (folder / "manifest.json").write_text(json.dumps({"programs": described, "state": state, **facts}))
+
+
+def main() -> None:
+    flags = parts.parser(__doc__)
+    flags.add_argument("--out", type=Path, required=True)
+    flags.add_argument("--seeds", default="1", help="a bundle for each, in OUT/SEED")
+    flags.add_argument("--precision", default="bfloat16", help="what 'auto' gives on a recent GPU")
+    options = flags.parse_args()
+    for seed in options.seeds.split(","):
+        bindings = [f"Run.seed = {seed}", f"Networks.precision = {options.precision!r}", "Replay.mirror = True"]
+        with parts.build(options, bindings) as built:
+            _export(built, options.out / seed)
+
+
+def _export(built: Any, folder: Path) -> None:
+    import tensorflow as tf
+
+    agent, learner, row = built.agent, built.learner, built.collector.row
+    programs = {
+        "initialize": (agent.draw_weights, []),
+        "insert": (built.replay.mirror.insert, [tf.TensorSpec([1, row.itemsize], tf.uint8)]),
+        "act": (learner.act_program.python_function, learner.act_program.input_signature),
+        "greedy": (lambda x: agent.policy.act(x[None])[0], learner.act_program.input_signature),
+        "update": (learner.update_program.python_function, []),
+    }
+    facts = {
+        "run": {name: getattr(built.run, name) for name in ("env", "seed", "env_steps", "eval_every", "eval_episodes")},
+        "environment": dataclasses.asdict(built.env.config),
+        "schedule": dataclasses.asdict(built.schedule),
+        "row": row.descr,
+    }
+    write(folder, programs, facts)
+
+
+if __name__ == "__main__":
+    main()

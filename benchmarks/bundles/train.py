@@ -1,0 +1,51 @@
+"""Train an exported bundle with tfrl's own environment, collector and schedule. Prints each evaluation."""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.bundles.runtime import Bundle
+from tfrl.envs.environment import Environment, EnvironmentConfig
+from tfrl.replay.rows import as_bytes
+from tfrl.training.collector import Collector, Schedule
+from tfrl.training.evaluation import score
+
+
+class BundleLearner:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        bundle.call("initialize")
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return np.asarray(self._bundle.call("act", observation)[0])
+
+    def act_greedily(self, observation: np.ndarray) -> np.ndarray:
+        return np.asarray(self._bundle.call("greedy", observation)[0])
+
+    def update(self) -> None:
+        self._bundle.call("update")
+
+    def insert(self, rows: np.ndarray) -> None:
+        self._bundle.call("insert", as_bytes(rows))
+
+
+def main() -> None:
+    start, bundle = time.monotonic(), Bundle(sys.argv[1])
+    run, schedule = bundle.manifest["run"], Schedule(**bundle.manifest["schedule"])
+    env, eval_env = (Environment(run["env"], EnvironmentConfig(**bundle.manifest["environment"])) for _ in range(2))
+    learner, collector = BundleLearner(bundle), Collector(env, run["seed"])
+    compiled = round(time.monotonic() - start, 1)
+    for goal in [*range(run["eval_every"], run["env_steps"], run["eval_every"]), run["env_steps"]]:
+        while collector.env_steps < goal:
+            collector.advance(learner, schedule)
+        result = score(eval_env, learner.act_greedily, run["eval_episodes"], run["seed"])
+        times = {"wall_s": round(time.monotonic() - start, 1), "start_s": compiled}
+        print(json.dumps({"bundle": sys.argv[1], "env_steps": collector.env_steps, **result, **times}), flush=True)
+    env.close()
+    eval_env.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+import contextlib
+
+import pytest
+import tensorflow as tf
+from toys import TINY
+
+import tfrl
+from tfrl import TfrlError, config, device
+from tfrl.envs.environment import EnvironmentConfig
+from tfrl.training.collector import Schedule
+from tfrl.training.off_policy import OffPolicyParts
+from tfrl.training.run import Run
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in config.SHIPPED.glob("*.gin")))
+def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch):
+    program = device.program
+    monkeypatch.setattr(device, "program", lambda function, signature: program(function, signature, xla=True))
+    config.Config([name], ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)"])
+    with contextlib.ExitStack() as cleanup:
+        parts = OffPolicyParts(Run(), cleanup)
+        tf.function(parts.agent.draw_weights, jit_compile=True)()
+        for _ in range(8):
+            parts.collector.advance(parts.learner, Schedule(random_steps=6, updates_per_step=1))
+        assert parts.agent.train_step_counter == 2
+        assert parts.learner.take_metrics()["critic/loss"] > 0
+        for compiled in (parts.learner.act_program, parts.learner.update_program, parts.replay.insert_program):
+            assert compiled.experimental_get_tracing_count() == 1
+            assert tf.int32 not in {variable.dtype for variable in compiled.get_concrete_function().variables}
+
+
+@pytest.mark.parametrize(
+    ("task", "repeat"), [("cartpole-swingup", 8), ("finger-spin", 2), ("walker-walk", 2), ("ball_in_cup-catch", 4)]
+)
+def test_the_action_repeat_follows_the_task(task, repeat):
+    config.Config(["drq.gin"], [f"Run.env = 'dmc:{task}'"])
+    assert EnvironmentConfig().action_repeat == repeat
+
+
+def test_files_as_people_save_them(tmp_path):
+    folder = tmp_path / "mes expériences"
+    folder.mkdir()
+    (folder / "base.gin").write_bytes("\ufeff# Réglages\r\ninclude 'drq.gin'\r\nRun.seed = 7\r\n".encode())
+    (folder / "drq.gin").write_text("include 'drq.gin'\nEnvironment.image_size = 64")
+    config.Config([folder / "base.gin"])
+    assert (Run().seed, EnvironmentConfig().image_size, EnvironmentConfig().frame_stack) == (7, 64, 3)
+
+
+def test_an_include_cycle_is_named(tmp_path):
+    (tmp_path / "a.gin").write_text("include 'b.gin'")
+    (tmp_path / "b.gin").write_text("include 'a.gin'")
+    with pytest.raises(TfrlError, match=r"a\.gin -> .*b\.gin -> .*a\.gin"):
+        config.Config([tmp_path / "a.gin"])
+
+
+@pytest.mark.parametrize(
+    ("binding", "cause"),
+    [
+        ("Replay.batch_sise = 8", "Did you mean Replay.batch_size"),
+        ("Repley.batch_size = 8", "Did you mean Replay.batch_size"),
+        ("Views.augmentations = [@Shfit()]", "Shfit"),
+        ("Views.augmentations = [@Shift]", "with the parentheses"),
+        ("Networks.precision = float32", "needs quotes"),
+        ("Networks.hidden_sizes = (3,", "never closed"),
+        ("Replay.capacity = 1e5", "whole number"),
+        ("Replay.capacity = %missing", "missing"),
+        ("Learning.discount = 1.5", "from 0 to 1"),
+        ("Learning.n_step = 60", "random_steps must be a whole number of at least 60"),
+        ("Learning.objectives = [@Curl()]", "no image"),
+        ("Crop.size = 10", "Nothing in this run uses"),
+        ("typo/Replay.batch_size = 8", "typo/Replay.batch_size"),
+        ("batch_size = 8", "%batch_size"),
+        ("Run.env = 'py:toys:Choice'", "continuous actions"),
+        ("include 'dqr.gin'", "The shipped ones are"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, binding, cause):
+    with pytest.raises(TfrlError, match=cause):
+        tfrl.train("sac.gin", root_dir=tmp_path / "run", gin_bindings=[*TINY, "Run.env = 'py:toys:Sides'", binding])
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,80 @@
+"""Each agent learns the toy task, where random play gets 0 and perfect play 10."""
+
+import pytest
+import tensorflow as tf
+import toys
+from inverse_dynamics import InverseDynamics
+from tf_agents.drivers.dynamic_step_driver import DynamicStepDriver
+from tf_agents.environments import TFPyEnvironment
+from tf_agents.metrics.tf_metrics import AverageReturnMetric
+from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
+from tf_agents.trajectories import Trajectory
+from toys import TINY, TINY_PIXELS
+
+import tfrl
+from tfrl import config
+from tfrl.agents.sac import SacAgent
+from tfrl.batch import from_trajectory
+from tfrl.envs.environment import Environment, EnvironmentConfig
+from tfrl.envs.py_environment import AsPyEnvironment
+
+SHORT_SIGHTED = ["Learning.discount = 0.5", "Learning.rate = 3e-3", "Learning.actor_rate = 3e-3"]
+CASES = {
+    "sac": ("sac.gin", toys.Sides, [*TINY, "Sac.temperature = 0.1"]),
+    "streamed": ("sac.gin", toys.Sides, [*TINY, "Sac.temperature = 0.1", "Replay.mirror = False"]),
+    "drq": ("drq.gin", toys.SidesCamera, [*TINY_PIXELS, "Shift.pad = 1"]),
+    "rad_with_joints": ("rad.gin", toys.Robot, [*TINY_PIXELS, "Crop.size = 14"]),
+    "curl": ("curl.gin", toys.SidesCamera, [*TINY_PIXELS, "Crop.size = 14"]),
+    "drqv2_with_curl": (
+        "drqv2.gin",
+        toys.SidesCamera,
+        [*TINY_PIXELS, "Shift.pad = 1", "Learning.objectives = [@Curl()]"],
+    ),
+    "example": ("sac_pixels.gin", toys.SidesCamera, [*TINY_PIXELS, "Learning.objectives = [@InverseDynamics()]"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_learns(tmp_path, case):
+    gin_file, env, bindings = CASES[case]
+    result = tfrl.train(gin_file, env=env, env_steps=700, root_dir=tmp_path, gin_bindings=[*bindings, *SHORT_SIGHTED])
+    assert result["return_mean"] > 7
+    assert tfrl.evaluate(tmp_path, episodes=4)["return_mean"] == pytest.approx(result["return_mean"], abs=1e-4)
+
+
+def test_learns_with_tf_agents_own_driver_and_buffer():
+    config.Config(["drq.gin"], [*TINY_PIXELS, *SHORT_SIGHTED, "Shift.pad = 1", "Run.env = 'py:toys:SidesCamera'"])
+    env = TFPyEnvironment(AsPyEnvironment(Environment("py:toys:SidesCamera", EnvironmentConfig())))
+    agent = SacAgent(env.time_step_spec(), env.action_spec(), seed=1)
+    agent.initialize()
+    buffer = TFUniformReplayBuffer(agent.collect_data_spec, batch_size=1, max_length=2000)
+    collect = tf.function(DynamicStepDriver(env, agent.collect_policy, [buffer.add_batch], num_steps=1).run)
+    batches = iter(buffer.as_dataset(sample_batch_size=32, num_steps=agent.train_sequence_length))
+    train = tf.function(agent.train)
+    for step in range(800):
+        collect()
+        if step > 50:
+            train(next(batches)[0])
+    returns = AverageReturnMetric()
+    env.reset()
+    DynamicStepDriver(env, agent.policy, [returns], num_steps=40).run()
+    assert returns.result() > 7
+
+
+def test_trajectory_windows_stop_at_the_episode_boundary():
+    kinds, numbers = tf.constant([[1, 2, 0], [2, 0, 1], [0, 1, 1]]), tf.reshape(tf.range(9.0), [3, 3])
+    batch = from_trajectory(Trajectory(kinds, numbers, numbers, (), kinds, numbers + 1, tf.ones([3, 3])), 0.5)
+    assert batch.weight.numpy().tolist() == [1, 0, 1]
+    assert batch.reward.numpy()[::2].tolist() == [1, 7 + 0.5 * 8]
+    assert batch.discount.numpy()[::2].tolist() == [0.5, 0.25]
+    assert batch.next_observation.numpy()[::2].tolist() == [1, 8]
+
+
+def test_the_example_objectives_own_layers_are_trained():
+    config.Config(["sac_pixels.gin"], [*TINY_PIXELS, "Learning.objectives = [@InverseDynamics()]"])
+    env = TFPyEnvironment(AsPyEnvironment(Environment("py:toys:SidesCamera", EnvironmentConfig(action_repeat=1))))
+    agent = SacAgent(env.time_step_spec(), env.action_spec())
+    (objective,) = agent.objectives
+    assert isinstance(objective, InverseDynamics)
+    trained = {weight.ref() for weight in agent.objective_optimizer.weights}
+    assert {weight.ref() for weight in objective.hidden.weights + objective.guess.weights} < trained
