@@ -14,12 +14,13 @@ from tfrl.training.run import Run
 
 @pytest.mark.parametrize("name", sorted(path.name for path in config.SHIPPED.glob("*.gin")))
 def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch):
-    program = device.program
-    monkeypatch.setattr(device, "program", lambda function, signature: program(function, signature, xla=True))
-    config.Config([name], ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)"])
+    monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
+    small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
+    config.Config([name], [*small, "Replay.mirror = True", "Networks.precision = 'bfloat16'"])
     with contextlib.ExitStack() as cleanup:
         parts = OffPolicyParts(Run(), cleanup)
-        tf.function(parts.agent.draw_weights, jit_compile=True)()
+        if name == "curl_small.gin":  # It has every kind of layer, and QR is slow to compile.
+            device.program(parts.agent.draw_weights, [])()
         for _ in range(8):
             parts.collector.advance(parts.learner, Schedule(random_steps=6, updates_per_step=1))
         assert parts.agent.train_step_counter == 2

@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step_spec
 
+from tfrl import device
 from tfrl.agents.actor_critic import Learning
 from tfrl.agents.adam import Adam
 from tfrl.agents.drqv2 import DrqV2Agent
@@ -112,13 +113,13 @@ def test_drq(noises, n, m):
     target = REWARD + DISCOUNT * np.mean(values, axis=0)
     views = [project(before.trunk, encode(before.encoder, OBSERVATION, 1 + i)) for i in range(n)]
     errors = [((q_heads(before.q, features, ACTION) - target) ** 2).mean(1).sum() for features in views]
-    assert metrics["critic/loss"] == pytest.approx(np.mean(errors), rel=1e-4)
+    assert float(metrics["critic/loss"]) == pytest.approx(np.mean(errors), rel=1e-4)
 
     # The old actor, through the updated encoder and critic, on the first view.
     latent = encode(agent.encoder, OBSERVATION, 1)
     action, log_prob = sac_sample(before, latent, noises[m])
     actor_loss = (0.1 * log_prob - q_heads(agent.q, project(agent.trunk, latent), action).min(0)).mean()
-    assert metrics["actor/loss"] == pytest.approx(actor_loss, rel=1e-4)
+    assert float(metrics["actor/loss"]) == pytest.approx(actor_loss, rel=1e-4)
     # Adam's first step is its rate, against the sign of α (H - H*).
     assert agent.log_temperature.numpy() == pytest.approx(np.log(0.1) - 1e-3 * np.sign(2 - log_prob.mean()), abs=1e-6)
 
@@ -135,9 +136,9 @@ def test_drqv2(noises):
     latent, following = encode(before.encoder, OBSERVATION, 1, 0.5), encode(before.encoder, NEXT, 2, 0.5)
     value = q_heads(before.target_q, project(before.target_trunk, following), act(following, noises[0])).min(0)
     errors = q_heads(before.q, project(before.trunk, latent), ACTION) - (REWARD + DISCOUNT * value)
-    assert metrics["critic/loss"] == pytest.approx((errors**2).mean(1).sum(), rel=1e-4)
+    assert float(metrics["critic/loss"]) == pytest.approx((errors**2).mean(1).sum(), rel=1e-4)
     actor_value = q_heads(agent.q, project(agent.trunk, latent), act(latent, noises[1])).min(0)
-    assert metrics["actor/loss"] == pytest.approx(-actor_value.mean(), rel=1e-4)
+    assert float(metrics["actor/loss"]) == pytest.approx(-actor_value.mean(), rel=1e-4)
 
 
 def test_curl():
@@ -149,8 +150,8 @@ def test_curl():
     queries = project(after_sac.trunk, encode(after_sac.encoder, OBSERVATION, 1))
     keys = project(after_sac.target_trunk, encode(after_sac.target_encoder, OBSERVATION, 3))
     logits = queries @ bilinear @ keys.T
-    assert metrics["curl/loss"] == pytest.approx(-np.diag(log_softmax(logits, axis=1)).mean(), rel=1e-4)
-    assert metrics["curl/accuracy"] == pytest.approx((logits.argmax(1) == np.arange(B)).mean())
+    assert float(metrics["curl/loss"]) == pytest.approx(-np.diag(log_softmax(logits, axis=1)).mean(), rel=1e-4)
+    assert float(metrics["curl/accuracy"]) == pytest.approx((logits.argmax(1) == np.arange(B)).mean())
 
 
 def test_targets_follow_at_their_own_rates_and_period():
@@ -184,6 +185,20 @@ def test_each_loss_moves_only_its_own_weights(monkeypatch, optimizer, moved):
     agent.update(BATCH)
     for name, weights in groups.items():
         assert {not np.array_equal(a, b) for a, b in zip(old[name], weights, strict=True)} == {name in moved}, name
+
+
+def test_the_gpus_channel_padding_changes_nothing(monkeypatch):
+    encoder = make(SacAgent).encoder
+    monkeypatch.setattr(device, "wants_aligned_channels", lambda dtype: True)
+    (latent,) = tf.function(encoder, jit_compile=True)(BATCH.observation)
+    np.testing.assert_allclose(np.reshape(latent, (B, -1)), encode(encoder, OBSERVATION, 0), atol=1e-5)
+
+
+def test_bfloat16_keeps_small_differences_under_a_large_background():
+    agent = make(SacAgent)
+    agent.trunk.projection.bias.assign(np.linspace(-200, 200, 5))
+    exact, mixed = (agent.trunk(agent.encoder(BATCH.observation, t)) for t in (tf.float32, tf.bfloat16))
+    assert np.std(mixed - exact, axis=0).mean() < 0.05 * np.std(exact, axis=0).mean()
 
 
 def test_adam_adds_epsilon_after_the_bias_correction():

@@ -22,7 +22,7 @@ def test_target_averages_the_views_and_stops_at_terminals():
 def test_critic_loss_sums_heads_and_averages_views():
     q_values = t([[[1, 2], [3, 2]], [[0, 0], [1, 4]]])
     # Squared errors: head one 0, 0, 4, 0 and head two 1, 4, 0, 4. The second sample weighs half.
-    assert actor_critic.critic_loss(q_values, t([1, 2]), t([1, 0.5])) == pytest.approx(4 / 4 + 5 / 4)
+    assert float(actor_critic.critic_loss(q_values, t([1, 2]), t([1, 0.5]))) == pytest.approx(4 / 4 + 5 / 4)
 
 
 def test_a_column_for_a_vector_is_refused():
@@ -43,7 +43,7 @@ def test_squashed_gaussian_agrees_with_tfp():
 
 def test_squashed_gaussian_stays_finite_when_saturated():
     _, log_prob = actor_critic.squashed_gaussian(t([[50]]), t([[0]]), t([[0]]))
-    assert log_prob[0] == pytest.approx(-0.918939 + 100 - 2 * np.log(2))
+    assert float(log_prob[0]) == pytest.approx(-0.918939 + 100 - 2 * np.log(2))
 
 
 def test_noisy_action_is_clamped_with_a_straight_gradient():
@@ -59,7 +59,7 @@ def test_info_nce_by_hand():
     with tf.GradientTape() as tape:
         loss, accuracy = info_nce(queries, keys, t([[2, 0], [3, 1]]))
     # The logits are W itself: the first row wins by 2, and the second loses by 2.
-    assert loss == pytest.approx((np.log1p(np.exp(-2)) + np.log1p(np.exp(2))) / 2)
+    assert float(loss) == pytest.approx((np.log1p(np.exp(-2)) + np.log1p(np.exp(2))) / 2)
     assert accuracy == 0.5
     assert [gradient is None for gradient in tape.gradient(loss, [queries, keys])] == [False, True]
 

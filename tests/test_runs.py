@@ -102,10 +102,12 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, unbroken):
 
 
 def test_a_larger_budget_extends_the_run(tmp_path, unbroken):
-    train(tmp_path, env_steps=24)
-    train(tmp_path)
-    assert weights(tmp_path) == weights(unbroken)
-    assert [steps for steps, _ in evaluations(tmp_path)] == [24, 75, 150, 200]
+    root = tmp_path / "essai [é] *"
+    train(root, env_steps=24)
+    train(root)
+    root = root.rename(tmp_path / "plain")
+    assert weights(root) == weights(unbroken)
+    assert [steps for steps, _ in evaluations(root)] == [24, 75, 150, 200]
 
 
 def test_an_episode_that_cannot_be_repeated_is_cut_off(tmp_path):
@@ -179,6 +181,7 @@ def test_a_pixel_run_from_end_to_end(tmp_path):
     assert {"eval/video", "views/observation", "config"} <= {*tags["images"], *tags["tensors"]}
 
     scored = run_python(ROOT / "launch/evaluate.py", f"--root_dir={root}", "--episodes=1", f"--video={gif}")
+    assert scored.returncode == 0, scored.stderr
     assert json.loads(scored.stdout)["return_mean"] == pytest.approx(evaluations(root)[-1][1], rel=1e-4)
     assert Image.open(gif).n_frames > 5
     with pytest.raises(TfrlError, match="Choose another --env"):

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import importlib
+import inspect
 import io
 import os
 import sys
@@ -41,6 +42,9 @@ class Config:
             self._load(_find(name, Path()), ())
         for binding in bindings:
             self._parse(binding, "--gin_bindings", Path(), ())
+        for reference in gin_internals.iterate_references(gin_internals._CONFIG, to=gin.get_configurable("gin.macro")):
+            if reference.config_key not in gin_internals._CONFIG:
+                raise TfrlError(f"The config uses {reference}, but no line gives that macro a value.")
 
     def check_all_used(self) -> None:
         """Once everything is built: gin is silent about a misspelt scope or macro, or a part that is not in use."""
@@ -68,7 +72,7 @@ class Config:
 
     def _parse(self, text: str, source: str, folder: Path, including: tuple[Path, ...]) -> None:
         """Gin's own parser cannot look for an include beside its file, or tell who set what."""
-        shipped = bool(including) and including[-1].parent == SHIPPED.resolve()
+        shipped = bool(including) and including[-1].is_relative_to(SHIPPED.resolve())
         with _explained(source):
             statements = config_parser.ConfigParser(io.StringIO(text), gin_internals.ParserDelegate())
             for statement in statements:
@@ -118,9 +122,7 @@ def _suggestion(misspelt: str) -> str:
         f"{configurable.name}.{parameter}"
         for selector, configurable in gin_internals._REGISTRY.items()
         if not selector.startswith(("tf_agents.", "gin.", "tf."))
-        for parameter in gin_internals._get_default_configurable_parameter_values(
-            configurable.wrapped, configurable.allowlist, configurable.denylist
-        )
+        for parameter in inspect.signature(configurable.wrapped).parameters
     ]
     return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(misspelt, known, 1))
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import psutil
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.client import device_lib
+from tensorflow.python.ops import control_flow_util
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
@@ -20,6 +22,11 @@ def describe() -> str:
     return _gpu_details().get("device_name", "GPU") if has_gpu() else "CPU"
 
 
+def wants_aligned_channels(dtype: tf.DType) -> bool:
+    """Tensor cores convolve only channel counts that 8 divides. Without them a stack of 9 takes three times as long."""
+    return dtype == tf.bfloat16 and has_gpu()
+
+
 def free_bytes() -> int:
     """Memory that the device can still give to this process."""
     if has_gpu():
@@ -28,16 +35,22 @@ def free_bytes() -> int:
 
 
 def compute_dtype(precision: str) -> tf.DType:
-    """The type of hidden activations. `auto` means bfloat16 where the hardware multiplies it natively."""
+    """The type that convolutions learn in. `auto` means bfloat16 where the hardware multiplies it natively."""
     if precision == "auto":
         precision = "bfloat16" if _has_bfloat16() else "float32"
     return tf.as_dtype(precision)
 
 
-def program(function: Callable[..., Any], signature: Sequence[Any], xla: bool | None = None) -> Any:
+def program(function: Callable[..., Any], signature: Sequence[Any]) -> Any:
     """Make one graph of `function`: an XLA program on a GPU, and oneDNN kernels, which are faster, on a CPU."""
-    jit_compile = has_gpu() if xla is None else xla
-    return tf.function(function, input_signature=signature, jit_compile=jit_compile, autograph=False)
+    return tf.function(function, input_signature=signature, jit_compile=has_gpu(), autograph=False)
+
+
+def materialized(x: tf.Tensor) -> tf.Tensor:
+    """`x`, which XLA must compute in full and not fuse into what follows. The barrier has no gradient."""
+    if x.dtype.is_floating or not control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()):
+        return x
+    return tf.ensure_shape(xla.optimization_barrier(x)[0], x.shape)
 
 
 def flat_caller(function: Any) -> Callable[..., list[tf.Tensor]]:

@@ -28,7 +28,11 @@ def prepare() -> None:
     _reuse_freed_memory()
     with quiet(), ThreadPoolExecutor(1) as pool:
         probe = pool.submit(renderer.find)
-        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+        import tensorflow as tf
+
+        tf.get_logger().setLevel("ERROR")
+        # XLA announces its first compilation, whatever the log level.
+        tf.function(lambda x: x + x, jit_compile=True, autograph=False)(tf.zeros([]))
         importlib.import_module("absl.logging").set_verbosity("error")
         # TF-Agents may import dm_control, which settles on a renderer as it loads.
         probe.result()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import parts
+from tfrl import runtime
 
 _LARGEST_KEPT = 4096  # Values. Larger variables start as zeros, and the `initialize` program draws the weights.
 
@@ -22,7 +23,7 @@ def write(folder: Path, programs: dict[str, tuple[Any, list[Any]]], facts: dict[
     slots: dict[int, int] = {}
     state, values, described = [], {}, {}
     for name, (function, specs) in programs.items():
-        program = device.program(function, specs, xla=True)
+        program = device.program(function, specs)
         concrete = program.get_concrete_function()
         for captured in concrete.captured_inputs:
             if id(captured) not in slots:
@@ -47,6 +48,10 @@ def main() -> None:
     flags.add_argument("--seeds", default="1", help="a bundle for each, in OUT/SEED")
     flags.add_argument("--precision", default="bfloat16", help="what 'auto' gives on a recent GPU")
     options = flags.parse_args()
+    runtime.prepare()
+    from tfrl import device
+
+    device.has_gpu = lambda: True  # Trace the programs that a GPU would get.
     for seed in options.seeds.split(","):
         bindings = [f"Run.seed = {seed}", f"Networks.precision = {options.precision!r}", "Replay.mirror = True"]
         with parts.build(options, bindings) as built:

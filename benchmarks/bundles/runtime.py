@@ -44,7 +44,8 @@ class Bundle:
     def _compile(self, name: str) -> tuple[Any, list[tuple[int, int]]]:
         computation = xla_client.XlaComputation((self._folder / f"{name}.hlo").read_bytes())
         header = computation.as_hlo_text().partition("\n")[0]
-        module = _jax.mlir.xla_computation_to_mlir_module(computation)
+        # TensorFlow copies a value that it writes to two variables. StableHLO has no copy, and needs none.
+        module = _jax.mlir.xla_computation_to_mlir_module(computation).replace("mhlo.copy", "stablehlo.convert")
         executable = self._device.client.compile_and_load(module, [self._device], xla_client.CompileOptions())
         return executable, [
             (int(output or 0), int(parameter)) for output, parameter in _WRITTEN_VARIABLE.findall(header)

@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import gin
 import tensorflow as tf
@@ -77,7 +78,8 @@ class ActorCriticAgent(TFAgent):
         time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
         networks = networks or Networks()
         self.views, self.learning = views or Views(), learning or Learning()
-        self.dtype = device.compute_dtype(networks.precision)
+        has_image = any(spec.shape.rank == 3 for spec in tf.nest.flatten(time_step_spec.observation))
+        self.dtype = device.compute_dtype(networks.precision if has_image else "float32")
         self._scale = ActionScale(action_spec)
         self.weights_rng, self.update_rng = RngStream(seed, "weights"), RngStream(seed, "update")
         self.collect_rng, self.view_rng = RngStream(seed, "collect"), RngStream(seed, "view")
@@ -154,8 +156,11 @@ class ActorCriticAgent(TFAgent):
             else:
                 self._update_actor(updated if self.objectives else self.encoder(views[0], self.dtype), rng)
 
-        self._every(self.learning.actor_period, update_actor)
-        self._every(self.learning.target_period, self._update_targets)
+        if self.learning.actor_period == self.learning.target_period:  # One branch, since a GPU stalls at each.
+            self._every(self.learning.actor_period, update_actor, self._update_targets)
+        else:
+            self._every(self.learning.actor_period, update_actor)
+            self._every(self.learning.target_period, self._update_targets)
         if self.objectives:
             metrics |= self._update_objectives(self._context(batch, features, rng), tape)
         self.train_step_counter.assign_add(1)
@@ -168,23 +173,23 @@ class ActorCriticAgent(TFAgent):
             view = self.views.draw(batch.next_observation, rng, str(i))
             latent = self.encoder(view, self.dtype)
             features = self.target_trunk(self.target_encoder(view, self.dtype) if self.has_target_encoder else latent)
-            values.append(self._value(self.actor(latent, self.dtype), self._bind(self.target_q, features), rng)[0])
+            values.append(self._value(self.actor(latent), partial(self.target_q, features), rng)[0])
         return averaged_target(batch.reward, batch.discount, tf.stack(values))
 
     def _update_critic(self, views: Sequence[Observation], batch: Batch, target: tf.Tensor) -> tuple[Latent, Metrics]:
         with tf.GradientTape() as tape:
             latents = [self.encoder(view, self.dtype) for view in views]
-            q_values = tf.stack([self.q(self.trunk(latent), batch.action, self.dtype) for latent in latents], axis=1)
+            q_values = tf.stack([self.q(self.trunk(latent), batch.action) for latent in latents], axis=1)
             loss = critic_loss(q_values, target, batch.weight)
         self.critic_optimizer.minimize(loss, tape)
         return latents[0], {"critic/loss": loss, "critic/q": tf.reduce_mean(q_values)}
 
     def _update_actor(self, latent: Latent, rng: Rng) -> None:
         # The latent and the critic's features are made outside the tape: no gradient reaches the encoder.
-        q = self._bind(self.q, self.trunk(latent))
+        q = partial(self.q, self.trunk(latent))
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self.actor.trainable_weights)
-            value, facts = self._value(self.actor(latent, self.dtype), q, rng)
+            value, facts = self._value(self.actor(latent), q, rng)
             loss = -tf.reduce_mean(value)
         self.actor_optimizer.minimize(loss, tape)
         self.actor_loss.assign(loss)
@@ -219,14 +224,15 @@ class ActorCriticAgent(TFAgent):
             rng=rng,
         )
 
-    def _bind(self, q: TwinQ, features: tf.Tensor) -> Callable[[tf.Tensor], tf.Tensor]:
-        return lambda action: q(features, action, self.dtype)
+    def _every(self, period: int, *steps: Callable[[], None]) -> None:
+        def take() -> None:
+            for step in steps:
+                step()
 
-    def _every(self, period: int, step: Callable[[], None]) -> None:
         if period == 1:
-            step()
+            take()
         else:
-            tf.cond(self.train_step_counter % period == 0, step, lambda: None)
+            tf.cond(self.train_step_counter % period == 0, take, lambda: None)
 
     def _actor_output(self, observation: Observation) -> tf.Tensor:
         return self.actor(self.encoder(self.views.acting(observation, self.view_rng.next)))

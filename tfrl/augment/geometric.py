@@ -175,6 +175,7 @@ def _spans(x: tf.Tensor, length: int, low: int, high: int, rng: Rng) -> tf.Tenso
     return rng.integers([tf.shape(x)[0], 1], low, high + 1) + tf.range(length)
 
 
+@tf.function(jit_compile=True, autograph=False)  # On a CPU too, XLA fuses the two gathers.
 def _take(x: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     """Each sample's own rows and columns. An index outside the image reads the nearest edge."""
     x = tf.gather(x, tf.clip_by_value(rows, 0, x.shape[1] - 1), axis=1, batch_dims=1)

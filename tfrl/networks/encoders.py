@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import gin
 import tensorflow as tf
 
+from tfrl import device
 from tfrl.batch import Observation
 from tfrl.errors import TfrlError, check_choice, check_sizes, check_whole
 from tfrl.networks.layers import Conv, Dense, Layer, LayerNorm
@@ -49,6 +50,8 @@ class Encoder(Layer):
         """Encode images with values from 0 to 255, computing in `dtype`."""
         latent = []
         for x, tower in zip(tf.nest.flatten(observation), self.towers, strict=True):
+            if tower and device.wants_aligned_channels(dtype):
+                x = device.materialized(x)  # Fused into the first layer's padding, a shift takes eight times as long.
             x = tf.cast(x, dtype if tower else tf.float32)
             if tower and self._centred:
                 x -= 127.5
@@ -90,7 +93,9 @@ class Trunk(Layer):
         self.projection, self.norm, self._tanh = Dense(features), LayerNorm(), tanh
 
     def call(self, latent: Latent) -> tf.Tensor:
-        maps = [tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in latent if x.shape.rank == 4]
+        # From here on all is float32. Early in training the scene's fixed background dominates the projection,
+        # and what varies between states is a thousandth of it: bfloat16 would round that away.
+        maps = [tf.reshape(tf.cast(x, tf.float32), [-1, math.prod(x.shape[1:])]) for x in latent if x.shape.rank == 4]
         parts = [x for x in latent if x.shape.rank == 2]
         if maps:
             features = self.norm(self.projection(tf.concat(maps, axis=1)))

@@ -21,7 +21,7 @@ class Networks:
         encoder: Makes the encoder that the actor and the critic share.
         trunk: Makes a trunk. The actor has one and the Q heads share another.
         hidden_sizes: The ReLU layers of the actor and of each Q head.
-        precision: Of hidden layers while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
+        precision: Of the convolutions while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
     """
 
     encoder: Callable[[], Layer] = Encoder
@@ -42,8 +42,8 @@ class Actor(Layer):
         self.trunk = networks.trunk()
         self.head = Mlp(networks.hidden_sizes, outputs)
 
-    def call(self, latent: Latent, dtype: tf.DType = tf.float32) -> tf.Tensor:
-        return self.head(tf.cast(self.trunk(latent), dtype))
+    def call(self, latent: Latent) -> tf.Tensor:
+        return self.head(self.trunk(latent))
 
 
 class TwinQ(Layer):
@@ -53,6 +53,6 @@ class TwinQ(Layer):
         super().__init__()
         self.heads = [Mlp(networks.hidden_sizes, 1) for _ in range(2)]
 
-    def call(self, features: tf.Tensor, action: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
-        x = tf.cast(tf.concat([features, action], axis=1), dtype)
+    def call(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        x = tf.concat([features, action], axis=1)
         return tf.stack([tf.squeeze(head(x), axis=1) for head in self.heads])

@@ -1,7 +1,7 @@
 """Basic layers.
 
-They keep float32 weights and compute in the type of their input. So one network learns in bfloat16,
-and acts and is exported in float32. Their weights come from `initialize`, which XLA can compile.
+Convolutions keep float32 weights and compute in the type of their input. So one encoder learns in bfloat16,
+and acts and is exported in float32. All weights come from `initialize`, which XLA can compile.
 """
 
 import math
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
+from tfrl import device
 from tfrl.rng import Rng
 
 
@@ -36,7 +37,7 @@ class Dense(Layer):
         self.bias.assign(tf.zeros_like(self.bias))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(x, tf.cast(self.kernel, x.dtype)), tf.cast(self.bias, x.dtype))
+        return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
 
 
 class Conv(Layer):
@@ -64,12 +65,16 @@ class Conv(Layer):
         self.bias.assign(tf.zeros_like(self.bias))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.nn.conv2d(x, tf.cast(self.kernel * self.input_scale, x.dtype), self.stride, "VALID")
+        kernel = tf.cast(self.kernel * self.input_scale, x.dtype)
+        if device.wants_aligned_channels(x.dtype) and (missing := -x.shape[-1] % 8):
+            x = tf.pad(x, [[0, 0], [0, 0], [0, 0], [0, missing]])
+            kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, missing], [0, 0]])
+        x = tf.nn.conv2d(x, kernel, self.stride, "VALID")
         return tf.nn.relu(tf.nn.bias_add(x, tf.cast(self.bias, x.dtype)))
 
 
 class LayerNorm(Layer):
-    """Layer normalisation in float32, with the epsilon that the papers used."""
+    """Layer normalisation with the epsilon that the papers used."""
 
     def build(self, shape: tf.TensorShape) -> None:
         self.scale = self.add_weight("scale", [shape[-1]], initializer="ones")
@@ -80,13 +85,12 @@ class LayerNorm(Layer):
         self.offset.assign(tf.zeros_like(self.offset))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.cast(x, tf.float32)
         x -= tf.reduce_mean(x, axis=-1, keepdims=True)
         return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis=-1, keepdims=True) + 1e-5) * self.scale + self.offset
 
 
 class Mlp(Layer):
-    """ReLU layers, then a linear one in float32: bfloat16 would round a value of 100 to halves."""
+    """ReLU layers, then a linear one."""
 
     def __init__(self, hidden_sizes: Sequence[int], outputs: int) -> None:
         super().__init__()
@@ -96,7 +100,7 @@ class Mlp(Layer):
     def call(self, x: tf.Tensor) -> tf.Tensor:
         for layer in self.hidden:
             x = tf.nn.relu(layer(x))
-        return self.last(tf.cast(x, tf.float32))
+        return self.last(x)
 
 
 def orthogonal(shape: Sequence[int], rng: Rng) -> tf.Tensor:

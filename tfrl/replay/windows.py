@@ -77,5 +77,9 @@ class Windows:
 def _join(frames: tf.Tensor) -> tf.Tensor:
     """From [B, T, ..., C] to [B, ..., T * C]."""
     batch, count, *inner, channels = frames.shape
-    order = [0, *range(2, 2 + len(inner)), 1, frames.shape.rank - 1]
-    return tf.reshape(tf.transpose(frames, order), [batch, *inner, count * channels])
+    return tf.reshape(_frames_inside_pixels(frames) if inner else frames, [batch, *inner, count * channels])
+
+
+@tf.function(jit_compile=True, autograph=False)  # On a CPU, XLA's transpose is four times as fast as TensorFlow's.
+def _frames_inside_pixels(frames: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(frames, [0, 2, 3, 1, 4])

@@ -37,7 +37,8 @@ class Checkpoints:
             try:
                 state = _read_state(path)
                 check(state)
-                self._variables.read(str(path / "variables")).assert_consumed()
+                with files.plain_name(path) as name:
+                    self._variables.read(f"{name}/variables").assert_consumed()
             except (OSError, ValueError, IndexError, tf.errors.OpError, TfrlError) as error:
                 warn(f"The checkpoint {path} is damaged: {str(error).splitlines()[0]}")
                 damaged.append(path)

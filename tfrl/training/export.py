@@ -61,8 +61,8 @@ def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> 
     if not folder.is_dir():
         raise TfrlError(f"{folder} does not exist yet. Training writes it at each evaluation.")
     try:
-        with quiet():
-            model = tf.saved_model.load(str(folder))
+        with quiet(), files.plain_name(folder) as name:
+            model = tf.saved_model.load(name)
     except (OSError, tf.errors.OpError) as error:
         raise TfrlError(f"{folder} is damaged. Run the training command again to rewrite it.") from error
     serve = model.signatures["serving_default"]

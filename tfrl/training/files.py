@@ -31,6 +31,23 @@ def new_folder(path: Path) -> Iterator[Path]:
     _sync(path.parent)
 
 
+@contextlib.contextmanager
+def plain_name(folder: Path) -> Iterator[str]:
+    """Another path to `folder`, for TensorFlow's readers, which take the brackets in `run [2]` for a pattern."""
+    with opened(folder) as descriptor:
+        yield f"/proc/self/fd/{descriptor}"
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[int]:
+    """A descriptor of a file or a folder."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def remove_folder(path: Path) -> None:
     with _retired(path):
         pass
@@ -48,8 +65,5 @@ def _retired(path: Path) -> Iterator[None]:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -46,8 +46,7 @@ class RunDirectory:
     def locked(self) -> Iterator[None]:
         """Create the directory, and keep other trainers out. The kernel drops the lock however this process ends."""
         self.root.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.root, os.O_RDONLY)
-        try:
+        with files.opened(self.root) as descriptor:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
@@ -55,8 +54,6 @@ class RunDirectory:
                     f"Another process is training in {self.root}. Stop it, or change --root_dir."
                 ) from error
             yield
-        finally:
-            os.close(descriptor)
 
     def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
         files.write_text(self._record, json.dumps({"tfrl_format": FORMAT_VERSION, **record}, indent=2) + "\n")
