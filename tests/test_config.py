@@ -38,6 +38,11 @@ def test_the_action_repeat_follows_the_task(task, repeat):
     assert EnvironmentConfig().action_repeat == repeat
 
 
+def test_the_task_may_come_from_a_macro():
+    config.Config(["drq.gin"], ["task = 'dmc:cheetah-run'", "Run.env = %task"])
+    assert EnvironmentConfig().action_repeat == 4
+
+
 def test_files_as_people_save_them(tmp_path):
     folder = tmp_path / "mes expériences"
     folder.mkdir()

@@ -61,6 +61,16 @@ def test_frames_are_those_of_dm_control_itself():
             np.testing.assert_allclose(env.observation, expected, atol=1)
 
 
+@pytest.mark.parametrize(("name", "second"), [("dmc:cheetah-run", "dmc:finger-spin"), ("gym:Ant-v5", "gym:Hopper-v5")])
+def test_a_second_environment_leaves_the_first_ones_frames_alone(name, second):
+    with opened(name, pixels=True) as env, opened(second, pixels=True) as other:
+        env.reset(0)
+        before = env.observation
+        other.reset(0)
+        env.reset(0)
+        np.testing.assert_allclose(env.observation, before, atol=1)
+
+
 @pytest.mark.parametrize(
     ("name", "pixels", "shapes"),
     [

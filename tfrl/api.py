@@ -55,7 +55,7 @@ def evaluate(
         episodes: How many to play.
         env: Another environment with the same observations and actions.
         seed: Picks the episodes. By default they are those of the run's own evaluations.
-        video: A .gif file to write the first episode to.
+        video: A .gif file to write the last episode to.
     """
     from tfrl.training.run_directory import RunDirectory
 

@@ -82,7 +82,7 @@ class Config:
                 elif isinstance(statement, config_parser.ImportStatement):
                     sys.path.extend({str(folder.resolve()), os.getcwd()} - set(sys.path))
                     with _explained(where):
-                        importlib.import_module(statement.module)
+                        gin.parse_config(statement.format())  # So that operative.gin repeats the import.
                 elif isinstance(statement, config_parser.BindingStatement):
                     with _explained(where):
                         name = _bind(statement)

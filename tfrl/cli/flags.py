@@ -25,5 +25,5 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--episodes", type=int, default=10)
     evaluate.add_argument("--env", help=f"{_ENV} (default: the run's own)")
     evaluate.add_argument("--seed", type=int, help="picks the episodes (default: those of the run's own evaluations)")
-    evaluate.add_argument("--video", help="a .gif file to write the first episode to")
+    evaluate.add_argument("--video", help="a .gif file to write the last episode to")
     return top

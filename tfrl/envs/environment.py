@@ -50,7 +50,7 @@ class Environment:
 
     def __init__(self, name: str, config: EnvironmentConfig) -> None:
         self.name, self.config = name, config
-        self.source = open_source(name, config.fast_rendering)
+        self.source = open_source(name, config.image_size, config.fast_rendering)
         self.observer = Observer(self.source, config.pixels, config.image_size)
         self.frame_spec = self.observer.spec
         self.action_spec = _checked_action_spec(self.source.action_spec)

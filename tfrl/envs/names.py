@@ -14,19 +14,24 @@ from tfrl.envs.control import ControlSource, SuiteSource
 from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource
 from tfrl.errors import TfrlError
 
+_MUJOCO_TASKS = "gymnasium.envs.mujoco."
+_SMALLEST_SCENE = 160  # Pixels. Enough for a video, and a ninth of what Gymnasium's MuJoCo tasks would draw.
 
-def open_source(name: str, fast_rendering: bool) -> Source:
+
+def open_source(name: str, image_size: int, fast_rendering: bool) -> Source:
     kind, _, rest = name.partition(":")
     if kind == "dmc":
         return SuiteSource(rest, fast_rendering)
     if kind == "gym":
-        return GymnasiumSource(_make_gymnasium(rest))
+        return GymnasiumSource(_make_gymnasium(rest, max(image_size, _SMALLEST_SCENE)))
     if kind == "py":
         return _adapt(_call_factory(rest), name, fast_rendering)
     raise TfrlError(f"{name!r} is no environment name. Write dmc:DOMAIN-TASK, gym:ID or py:MODULE:FACTORY.")
 
 
-def _make_gymnasium(name: str) -> gymnasium.Env:
+def _make_gymnasium(name: str, side: int) -> gymnasium.Env:
+    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # Pygame would look for a screen and a speaker, loudly.
+        os.environ.setdefault(driver, "dummy")
     renderer.activate()
     _search_working_directory()
     try:
@@ -37,7 +42,10 @@ def _make_gymnasium(name: str) -> gymnasium.Env:
             if "rgb_array" not in env.metadata.get("render_modes", ()) or (uses_gl and not renderer.find().backend):
                 return env
             env.close()
-            return gymnasium.make(name, disable_env_checker=True, render_mode="rgb_array")
+            size: dict[str, Any] = (
+                {"width": side, "height": side} if type(env.unwrapped).__module__.startswith(_MUJOCO_TASKS) else {}
+            )
+            return gymnasium.make(name, disable_env_checker=True, render_mode="rgb_array", **size)
     except (gymnasium.error.Error, ImportError) as error:
         raise TfrlError(f"Gymnasium cannot make {name!r}: {error}") from error
 

@@ -60,6 +60,9 @@ class GymnasiumSource(Source):
 
     def render(self, size: int) -> np.ndarray | None:
         if self.env.render_mode == "rgb_array":
+            # Gymnasium's MuJoCo tasks would draw in whichever OpenGL context was made last.
+            if viewer := getattr(getattr(self.env.unwrapped, "mujoco_renderer", None), "viewer", None):
+                viewer.make_context_current()
             # Drawing may need a package or a renderer that learning from states does not.
             with contextlib.suppress(gymnasium.error.DependencyNotInstalled):
                 return self.env.render()

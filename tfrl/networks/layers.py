@@ -66,7 +66,8 @@ class Conv(Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel = tf.cast(self.kernel * self.input_scale, x.dtype)
-        if device.wants_aligned_channels(x.dtype) and (missing := -x.shape[-1] % 8):
+        missing = -x.shape[-1] % 8
+        if missing and device.wants_aligned_channels(x.dtype):
             x = tf.pad(x, [[0, 0], [0, 0], [0, 0], [0, missing]])
             kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, missing], [0, 0]])
         x = tf.nn.conv2d(x, kernel, self.stride, "VALID")

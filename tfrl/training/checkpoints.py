@@ -39,8 +39,8 @@ class Checkpoints:
                 check(state)
                 with files.plain_name(path) as name:
                     self._variables.read(f"{name}/variables").assert_consumed()
-            except (OSError, ValueError, IndexError, tf.errors.OpError, TfrlError) as error:
-                warn(f"The checkpoint {path} is damaged: {str(error).splitlines()[0]}")
+            except (OSError, ValueError, IndexError, AssertionError, tf.errors.OpError, TfrlError) as error:
+                warn(f"The checkpoint {path} cannot be loaded: {str(error).splitlines()[0]}")
                 damaged.append(path)
                 continue
             for newer in damaged:

@@ -31,6 +31,7 @@ from tfrl.training.summaries import Summaries
 from tfrl.training.video import Video
 
 _LOG_EVERY = 250  # Agent steps.
+_VIDEO_SHARE = 0.02  # Of the wall time. Software rendering can cost more than learning from states does.
 
 
 class OffPolicyParts:
@@ -69,6 +70,7 @@ class OffPolicyLoop:
         self._clock = Stopwatch()
         self._evaluations: list[dict[str, Any]] = []
         self._saved_at, self._logged_at, self._logged_steps = 0.0, 0.0, 0
+        self._next_video_at = 0.0
 
     def act(self, observation: Any) -> np.ndarray:
         return self._learner.act(observation)
@@ -136,14 +138,17 @@ class OffPolicyLoop:
             check_signals()
             return self._exporter.act(observation)
 
-        step, env, video = self._collector.env_steps, self._eval_env, Video()
+        step, env = self._collector.env_steps, self._eval_env
+        video = Video() if step >= self._run.env_steps or self._clock.seconds >= self._next_video_at else None
         self._learner.check_finite()
         result = score(env, act, self._run.eval_episodes, self._run.seed, video)
         self._evaluations.append({"env_steps": step, **result, "wall_s": round(self._clock.seconds, 1)})
         self._save()
         self._publish()
         self.summaries.scalars(step, {f"eval/{name}": result[name] for name in ("return_mean", "return_std")})
-        self.summaries.video(step, video)
+        if video:
+            self.summaries.video(step, video)
+            self._next_video_at = self._clock.seconds + video.seconds / _VIDEO_SHARE
         self.summaries.views(step, self._parts.agent.views, env.observation, env.frame)
         self.summaries.flush()
         progress.show("eval", result["return_mean"])

@@ -1,5 +1,6 @@
 """The settings that every kind of run has."""
 
+import copy
 import fnmatch
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -46,7 +47,8 @@ class Run:
 @gin.configurable
 def per_task(values: Mapping[str, Any] = gin.REQUIRED) -> Any:
     """The value of the first pattern, such as 'dmc:walker-*', that matches the run's environment."""
-    env = gin.get_bindings(Run, resolve_references=False, inherit_scopes=True).get("env", Run.env)
+    # Resolving all of Run's bindings would call this function again. A deep copy resolves just the one.
+    env = copy.deepcopy(gin.get_bindings(Run, resolve_references=False).get("env", Run.env))
     for pattern, value in values.items():
         if fnmatch.fnmatchcase(str(env), pattern):
             return value

@@ -1,6 +1,8 @@
 """Recording an episode as a GIF."""
 
 import io
+import math
+import time
 
 import numpy as np
 from PIL import Image
@@ -16,9 +18,15 @@ class Video:
 
     def __init__(self) -> None:
         self.frames: list[Image.Image] = []
+        self.seconds = 0.0  # Spent on capturing.
         self._stride, self._seen = 1, 0
 
+    def expect(self, steps: int) -> None:
+        """Given the episode's likely length, skip from the start the frames that would be thinned out later."""
+        self._stride = math.ceil(steps / _MOST_FRAMES)
+
     def capture(self, env: Environment) -> None:
+        start = time.perf_counter()
         if self._seen % self._stride == 0 and (picture := _picture(env)) is not None:
             frame = Image.fromarray(picture)
             frame.thumbnail((2 * _SIDE, _SIDE))
@@ -26,6 +34,7 @@ class Video:
             if len(self.frames) > _MOST_FRAMES:
                 self.frames, self._stride = self.frames[::2], 2 * self._stride
         self._seen += 1
+        self.seconds += time.perf_counter() - start
 
     def gif(self) -> bytes:
         first, *rest = (frame.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE) for frame in self.frames)
