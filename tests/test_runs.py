@@ -207,3 +207,11 @@ print(float(serve(camera=raw["camera"], joints=raw["joints"].astype("float32"))[
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert loaded.returncode == 0, loaded.stderr
     assert float(loaded.stdout) == pytest.approx(expected[0], abs=1e-2)
+
+
+def test_a_seed_gives_the_same_weights_from_pixels(tmp_path):
+    bindings = [*TINY_PIXELS, "Crop.size = 14", "Run.eval_episodes = 1", "Environment.action_repeat = 10"]
+    for name, budgets in {"whole": [800], "resumed": [640, 800]}.items():
+        for env_steps in budgets:
+            tfrl.train("curl_small.gin", env_steps=env_steps, root_dir=tmp_path / name, gin_bindings=bindings)
+    assert weights(tmp_path / "whole") == weights(tmp_path / "resumed")

@@ -1,6 +1,8 @@
 """What the learner's device is, and how to compile for it."""
 
+import contextlib
 import functools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,24 @@ from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.client import device_lib
 from tensorflow.python.ops import control_flow_util
 
+from tfrl.runtime import quiet
+
 PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def start(pixels: bool) -> None:
+    """Start TensorFlow's runtime. Its threads are fixed from then on, for the rest of the process."""
+    if not pixels and len(os.sched_getaffinity(0)) <= 2:
+        # Two Q heads already fill two cores, and splitting their small products costs more than it gains.
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+    with quiet():  # XLA announces its first compilation, whatever the log level.
+        _double(tf.zeros([]))
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _double(x: tf.Tensor) -> tf.Tensor:
+    return x + x
 
 
 def has_gpu() -> bool:

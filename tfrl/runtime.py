@@ -31,8 +31,6 @@ def prepare() -> None:
         import tensorflow as tf
 
         tf.get_logger().setLevel("ERROR")
-        # XLA announces its first compilation, whatever the log level.
-        tf.function(lambda x: x + x, jit_compile=True, autograph=False)(tf.zeros([]))
         importlib.import_module("absl.logging").set_verbosity("error")
         # TF-Agents may import dm_control, which settles on a renderer as it loads.
         probe.result()

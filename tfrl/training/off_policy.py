@@ -43,6 +43,7 @@ class OffPolicyParts:
         self.env = cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig())))
         self.collector = Collector(self.env, run.seed)
 
+        device.start(self.env.config.pixels)
         tf.keras.utils.set_random_seed(run.seed)  # For users' own Keras layers.
         specs = AsPyEnvironment(self.env)
         self.agent = run.agent(time_step_spec(specs.observation_spec()), specs.action_spec(), seed=run.seed)

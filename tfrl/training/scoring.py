@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tfrl import device
 from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.errors import TfrlError
 from tfrl.training import export
@@ -19,6 +20,7 @@ def evaluate(
     record = directory.record()
     name, video = env_name or record["env"], Video() if gif else None
     with contextlib.closing(Environment(name, EnvironmentConfig(**record["environment"]))) as env:
+        device.start(env.config.pixels)
         act = export.load(directory.policy, env.observation_spec, env.action_spec.shape)
         result = score(env, act, episodes, record["seed"] if seed is None else seed, video)
     if gif and video:
