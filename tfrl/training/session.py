@@ -83,4 +83,4 @@ def _introduce(parts: OffPolicyParts, directory: RunDirectory) -> None:
     say(f"Task      {parts.run.env}, action repeat {parts.env.config.action_repeat}, {shapes}")
     say(f"Learner   {device.describe()}, {parts.agent.dtype.name}")
     say(f"Renderer  {found.backend}, {found.detail}" if found.backend else "Renderer  none works")
-    say(f"Replay    up to {replay.bytes / 1e6:,.0f} MB, {sampled}")
+    say(f"Replay    up to {replay.bytes / 1e6:,.1f} MB, {sampled}")
