@@ -98,6 +98,11 @@ def unwrap(entries: dict[str, Any]) -> Any:
     return entries[BARE] if entries.keys() == {BARE} else entries
 
 
+def wrap(observation: Any) -> dict[str, Any]:
+    """The opposite of `unwrap`: the entries by name, even if there is only one."""
+    return observation if isinstance(observation, dict) else {BARE: observation}
+
+
 def episode_seed(seed: int, episode: int, evaluation: bool = False) -> int:
     """Every episode has a seed of its own, so it does not depend on those before it."""
     return int(np.random.SeedSequence([seed, episode, evaluation]).generate_state(1)[0])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents.policies import PolicySaver
 
 from tfrl.agents.policy import Policy
-from tfrl.envs.observer import BARE
+from tfrl.envs.environment import unwrap, wrap
 from tfrl.errors import TfrlError
 from tfrl.runtime import quiet
 from tfrl.training import files
@@ -24,15 +24,14 @@ class Exporter:
     """
 
     def __init__(self, policy: Policy, train_step: tf.Variable, resized: Collection[str] = ()) -> None:
-        spec = policy.time_step_spec.observation
-        entries = dict(spec) if isinstance(spec, dict) else {BARE: spec}
+        entries = dict(wrap(policy.time_step_spec.observation))
 
         def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
             observation = {
                 name: _resize(x, entry.shape[:2]) if name in resized else x
                 for (name, entry), x in zip(entries.items(), inputs, strict=True)
             }
-            return {"action": policy.act(observation if isinstance(spec, dict) else observation[BARE])}
+            return {"action": policy.act(unwrap(observation))}
 
         signature = [
             tf.TensorSpec(
@@ -52,7 +51,7 @@ class Exporter:
 
     def act(self, observation: Any) -> np.ndarray:
         """Act through the very function that is exported."""
-        inputs = observation if isinstance(observation, dict) else {BARE: observation}
+        inputs = wrap(observation)
         return self._serve(*(tf.constant(inputs[name][None]) for name in self._names))["action"].numpy()[0]
 
 
@@ -66,13 +65,10 @@ def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> 
     except (OSError, tf.errors.OpError) as error:
         raise TfrlError(f"{folder} is damaged. Run the training command again to rewrite it.") from error
     serve = model.signatures["serving_default"]
-    _check_fit(
-        serve, observation_spec if isinstance(observation_spec, dict) else {BARE: observation_spec}, action_shape
-    )
+    _check_fit(serve, wrap(observation_spec), action_shape)
 
     def act(observation: Any, _keep_variables_alive: Any = model) -> np.ndarray:
-        inputs = observation if isinstance(observation, dict) else {BARE: observation}
-        return serve(**{name: tf.constant(x[None]) for name, x in inputs.items()})["action"].numpy()[0]
+        return serve(**{name: tf.constant(x[None]) for name, x in wrap(observation).items()})["action"].numpy()[0]
 
     return act
 
