@@ -1,14 +1,14 @@
-"""A config's agent and replay, without a run directory."""
+"""A config's trainer, without a run directory."""
 
 import argparse
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfrl import runtime
 
 if TYPE_CHECKING:
-    from tfrl.training.off_policy import OffPolicyParts
+    from tfrl.training.off_policy import OffPolicyTrainer
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -20,18 +20,18 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextlib.contextmanager
-def build(options: argparse.Namespace, bindings: Sequence[str] = ()) -> Iterator["OffPolicyParts"]:
+def build(options: argparse.Namespace, bindings: Sequence[str] = ()) -> Iterator[Any]:
     runtime.prepare()
     from tfrl.config import Config
-    from tfrl.training.off_policy import OffPolicyParts
     from tfrl.training.run import Run
+    from tfrl.training.session import make_trainer
 
     Config([options.gin_file], [f"Run.env = {options.env!r}", *bindings, *options.bindings])
     with contextlib.ExitStack() as cleanup:
-        yield OffPolicyParts(Run(), cleanup)
+        yield make_trainer(Run(), cleanup)
 
 
-def collect(parts: "OffPolicyParts", agent_steps: int) -> None:
+def collect(parts: "OffPolicyTrainer", agent_steps: int) -> None:
     """Add random experience to the replay, without learning."""
     from tfrl.training.collector import Schedule
 

@@ -26,9 +26,8 @@ def main() -> None:
         state = Checkpoints(folder, built.learner.checkpoint).restore(lambda state: None, print)
         journal = Journal(folder / "replay", built.collector.row)
         journal.rows = state["rows"]
-        for rows in journal.read(0):
-            built.replay.insert(rows)
-        batch = built.replay.batch(built.learner.sample_rng.next())
+        built.replay.refill(0, journal.read(0))
+        batch, _ = built.replay.sample(agent.horizon(), built.learner.sample_rng.next())
         for views in (1, 2, 4):
             agent.views = dataclasses.replace(agent.views, of_observation=views, of_next=views)
             target = device.program(lambda: agent.target(batch, agent.update_rng.next()), [])

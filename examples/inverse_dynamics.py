@@ -18,7 +18,7 @@ class InverseDynamics(Objective):
         action = context.batch.action
         if self.guess is None:  # The first call builds the layers.
             self.guess = tf.keras.layers.Dense(action.shape[-1], activation="tanh")
-        after = context.encode(context.augment(context.batch.next_observation))
+        after = context.online(context.augment(context.batch.next_observation))
         error = self.guess(self.hidden(tf.concat([context.features, after], axis=1))) - action
         return tf.reduce_mean(tf.square(error)), {"worst_error": tf.reduce_max(tf.abs(error))}
 

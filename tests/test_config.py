@@ -1,4 +1,5 @@
 import contextlib
+import functools
 
 import pytest
 import tensorflow as tf
@@ -6,28 +7,39 @@ from toys import TINY
 
 import tfrl
 from tfrl import TfrlError, config, device
+from tfrl.agents.curl import Curl
 from tfrl.envs.environment import EnvironmentConfig
-from tfrl.training.collector import Schedule
-from tfrl.training.off_policy import OffPolicyParts
+from tfrl.training.off_policy import OffPolicyTrainer
 from tfrl.training.run import Run
+from tfrl.training.session import make_trainer
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in config.SHIPPED.glob("*.gin")))
 def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch):
     monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
     small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
-    config.Config([name], [*small, "Replay.mirror = True", "Networks.precision = 'bfloat16'"])
+    small += ["Replay.mirror = True", "Schedule.random_steps = 24", "Rollout.steps = 4", "Spr.filters = 8"]
+    config.Config([name], [*small, "ResidualEncoder.filters = (8, 8, 8)", "Networks.precision = 'bfloat16'"])
     with contextlib.ExitStack() as cleanup:
-        parts = OffPolicyParts(Run(), cleanup)
+        trainer = make_trainer(Run(), cleanup)
         if name == "curl_small.gin":  # It has every kind of layer, and QR is slow to compile.
-            device.program(parts.agent.draw_weights, [])()
-        for _ in range(8):
-            parts.collector.advance(parts.learner, Schedule(random_steps=6, updates_per_step=1))
-        assert parts.agent.train_step_counter == 2
-        assert parts.learner.take_metrics()["critic/loss"] > 0
-        for compiled in (parts.learner.act_program, parts.learner.update_program, parts.replay.insert_program):
+            device.program(trainer.agent.draw_weights, [])()
+        if isinstance(trainer, OffPolicyTrainer):
+            programs = trainer.learner.act_program, trainer.learner.update_program, trainer.replay.insert_program
+            step = functools.partial(trainer.collector.advance, trainer.learner, trainer.schedule)
+        else:
+            programs, step = [trainer.update_program], trainer.step
+        while trainer.agent.train_step_counter < 2:
+            step()
+        assert trainer.take_metrics()["critic/loss"] > 0
+        for compiled in programs:
             assert compiled.experimental_get_tracing_count() == 1
             assert tf.int32 not in {variable.dtype for variable in compiled.get_concrete_function().variables}
+
+
+def test_a_game_is_matched_however_it_is_spelt():
+    config.Config(["curl_atari.gin"], ["Run.env = 'atari:PrivateEye'"])
+    assert Curl().weight == 0.05
 
 
 @pytest.mark.parametrize(
@@ -77,6 +89,8 @@ def test_an_include_cycle_is_named(tmp_path):
         ("typo/Replay.batch_size = 8", "typo/Replay.batch_size"),
         ("batch_size = 8", "%batch_size"),
         ("Run.env = 'py:toys:Choice'", "continuous actions"),
+        ("Run.agent = @Rainbow", "needs one discrete action"),
+        ("Replay.priorities = @Prioritized", "with the parentheses"),
         ("include 'dqr.gin'", "The shipped ones are"),
     ],
 )

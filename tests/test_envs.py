@@ -25,7 +25,7 @@ def test_repeat_sums_rewards_and_stops_at_the_terminal():
     with opened("py:toys:Counter", action_repeat=2, frame_stack=3) as env:
         env.reset(0)
         assert env.observation.tolist() == [0, 0, 0]
-        assert finish_episode(env) == [(2, 1, False, 2), (2, 1, False, 2), (1, 0, True, 1)]
+        assert finish_episode(env) == [(2, 1, False, 2, 2), (2, 1, False, 2, 2), (1, 0, True, 1, 1)]
         assert env.observation.tolist() == [2, 4, 5]
 
 
@@ -76,6 +76,8 @@ def test_a_second_environment_leaves_the_first_ones_frames_alone(name, second):
     [
         ("py:toys:Robot", True, {"camera": (16, 16, 3), "joints": (2,)}),
         ("py:toys:Robot", False, {"joints": (2,)}),
+        ("py:toys:Robot", "auto", {"camera": (16, 16, 3), "joints": (2,)}),
+        ("gym:CartPole-v1", "auto", {"observation": (4,)}),
         ("gym:Pendulum-v1", True, {"observation": (16, 16, 3)}),
     ],
 )
@@ -89,6 +91,8 @@ def test_the_config_decides_between_pixels_and_states(name, pixels, shapes):
     ("name", "pixels", "cause"),
     [
         ("dmc:finger-spun", False, "nearest are dmc:finger-spin"),
+        ("atari:pang", True, "nearest are atari:pong"),
+        ("atari:pong", False, "only images"),
         ("finger-spin", False, "Write dmc:DOMAIN-TASK"),
         ("gym:Pendulun-v1", False, "Pendulum"),
         ("py:no_such_module:make", False, "Cannot import"),
@@ -105,10 +109,19 @@ def test_mistakes_are_named(name, pixels, cause):
         env.reset(0)
 
 
+def test_a_discrete_observation_is_one_hot_and_an_endless_task_gets_a_limit():
+    with opened("gym:CliffWalking-v1") as env:
+        env.reset(0)
+        assert np.flatnonzero(env.observation).tolist() == [36]
+        assert env.observation.shape == (48,)
+        steps = finish_episode(env)
+    assert (len(steps), steps[-1].discount) == (27_000, 1)
+
+
 def test_collecting_needs_no_tensorflow_and_states_need_no_renderer():
     script = """
 import sys
-import tfrl.cli, tfrl.training.collector, tfrl.training.evaluation
+import tfrl.cli, tfrl.training.collector, tfrl.training.rollouts, tfrl.training.evaluation
 from tfrl.envs.environment import Environment, EnvironmentConfig
 Environment("dmc:finger-spin", EnvironmentConfig()).reset(0)
 assert "tensorflow" not in sys.modules

@@ -9,10 +9,10 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step_spec
 
 from tfrl import device
-from tfrl.agents.actor_critic import Learning
 from tfrl.agents.adam import Adam
+from tfrl.agents.curl import Curl
 from tfrl.agents.drqv2 import DrqV2Agent
-from tfrl.agents.objectives import Curl
+from tfrl.agents.learning import Learning
 from tfrl.agents.sac import SacAgent
 from tfrl.augment.base import Augmentation, Views
 from tfrl.batch import Batch
@@ -103,7 +103,7 @@ def sac_sample(agent, latent, noise):
 @pytest.mark.parametrize(("n", "m"), [(1, 1), (2, 2), (3, 1), (1, 4)])
 def test_drq(noises, n, m):
     agent, before = make(SacAgent, n, m), make(SacAgent, n, m)
-    metrics = agent.update(BATCH)
+    metrics, _ = agent.update(BATCH)
 
     values = []
     for i in range(m):
@@ -127,7 +127,7 @@ def test_drq(noises, n, m):
 def test_drqv2(noises):
     agent, before = make(DrqV2Agent, centred=True), make(DrqV2Agent, centred=True)
     agent.collect_rng.count.assign(50_000)
-    metrics = agent.update(BATCH)
+    metrics, _ = agent.update(BATCH)
 
     def act(latent, noise):
         mean = np.tanh(mlp(before.actor.head, project(before.actor.trunk, latent)))
@@ -145,7 +145,7 @@ def test_curl():
     # Without the objective, an update leaves the weights that the objective's own step starts from.
     agent, after_sac = make(SacAgent, objectives=[Curl()]), make(SacAgent)
     bilinear = agent.objectives[0].contrast.kernel.numpy()
-    metrics = agent.update(BATCH)
+    metrics, _ = agent.update(BATCH)
     after_sac.update(BATCH)
     queries = project(after_sac.trunk, encode(after_sac.encoder, OBSERVATION, 1))
     keys = project(after_sac.target_trunk, encode(after_sac.target_encoder, OBSERVATION, 3))

@@ -14,9 +14,10 @@ from toys import TINY, TINY_PIXELS
 import tfrl
 from tfrl import config
 from tfrl.agents.sac import SacAgent
-from tfrl.batch import from_trajectory
+from tfrl.batch import Horizon, from_trajectory
 from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.envs.py_environment import AsPyEnvironment
+from tfrl.training.learner import Learner
 
 SHORT_SIGHTED = ["Learning.discount = 0.5", "Learning.rate = 3e-3", "Learning.actor_rate = 3e-3"]
 CASES = {
@@ -30,6 +31,16 @@ CASES = {
         toys.SidesCamera,
         [*TINY_PIXELS, "Shift.pad = 1", "Learning.objectives = [@Curl()]"],
     ),
+    "sac_with_spr_resets_and_priorities": (
+        "drq.gin",
+        toys.Robot,
+        [
+            *TINY_PIXELS,
+            *["Shift.pad = 1", "Learning.objectives = [@Spr()]", "Spr.steps = 2", "Spr.filters = 8"],
+            *["Encoder.unit_range = True", "Learning.resets = @Resets()", "Resets.period = 300"],
+            "Replay.priorities = @Prioritized()",
+        ],
+    ),
     "example": ("sac_pixels.gin", toys.SidesCamera, [*TINY_PIXELS, "Learning.objectives = [@InverseDynamics()]"]),
 }
 
@@ -40,6 +51,45 @@ def test_learns(tmp_path, case):
     result = tfrl.train(gin_file, env=env, env_steps=700, root_dir=tmp_path, gin_bindings=[*bindings, *SHORT_SIGHTED])
     assert result["return_mean"] > 7
     assert tfrl.evaluate(tmp_path, episodes=4)["return_mean"] == pytest.approx(result["return_mean"], abs=1e-4)
+
+
+DISCRETE = [*TINY, "Environment.image_size = 16", "Run.small_preset = None", "Learning.discount = 0.5"]
+DISCRETE += [
+    "Learning.rate = 2e-3",
+    "Learning.n_step = 1",
+    "Schedule.updates_per_step = 1",
+    "Run.env = 'py:toys:Doors'",
+]
+DISCRETE += ["Environment.frame_stack = 2", "Networks.hidden_sizes = (32,)"]
+PLAIN = ["Encoder.filters = (8, 8)", "Encoder.kernel_size = 3", "Encoder.strides = (2, 2)"]
+C51 = ["Categorical.atoms = 21", "Categorical.lowest = -3", "Categorical.highest = 3"]
+SPR = ["Spr.filters = 8", "Spr.steps = 2"]
+DISCRETE_CASES = {
+    "der": [*PLAIN, *C51, "Learning.target_period = 20"],
+    "der streamed": [*PLAIN, *C51, "Learning.target_period = 20", "Replay.mirror = False"],
+    "drq_atari": [*PLAIN, "Shift.pad = 1", "Views.of_next = 2", "Views.of_observation = 2"],
+    "curl_atari": [*PLAIN, *C51, "Crop.size = 14", "Shift.pad = 2", "Shift.grow = 1", "Curl.head_sizes = (16, 8)"],
+    "spr": [*PLAIN, *C51, *SPR, "Shift.pad = 1"],
+    "spr_no_augmentation": [*PLAIN, *C51, *SPR],
+    "bbf": [
+        *[*C51, *SPR, "Shift.pad = 1", "ResidualEncoder.filters = (8, 8)", "ResidualEncoder.blocks = 1"],
+        *["Resets.period = 200", "Annealing.updates = 50", "Annealing.first_n_step = 3", "Learning.tau = 0.1"],
+    ],
+}
+
+
+@pytest.mark.parametrize("case", DISCRETE_CASES)
+def test_discrete_agents_learn_from_pixels_and_only_by_updating(tmp_path, monkeypatch, case):
+    def train(name, env_steps):
+        bindings = [*DISCRETE, *DISCRETE_CASES[case]]
+        return tfrl.train(
+            f"{case.split()[0]}.gin", env_steps=env_steps, root_dir=tmp_path / name, gin_bindings=bindings
+        )
+
+    assert train("on", 500)["return_mean"] > 9
+    assert tfrl.evaluate(tmp_path / "on", episodes=4)["return_mean"] > 9
+    monkeypatch.setattr(Learner, "update", lambda self: None)
+    assert train("off", 500)["return_mean"] < 6
 
 
 def test_learns_with_tf_agents_own_driver_and_buffer():
@@ -63,11 +113,16 @@ def test_learns_with_tf_agents_own_driver_and_buffer():
 
 def test_trajectory_windows_stop_at_the_episode_boundary():
     kinds, numbers = tf.constant([[1, 2, 0], [2, 0, 1], [0, 1, 1]]), tf.reshape(tf.range(9.0), [3, 3])
-    batch = from_trajectory(Trajectory(kinds, numbers, numbers, (), kinds, numbers + 1, tf.ones([3, 3])), 0.5)
+    batch = from_trajectory(
+        Trajectory(kinds, numbers, numbers, (), kinds, numbers + 1, tf.ones([3, 3])), Horizon(2, 0.5), 2
+    )
     assert batch.weight.numpy().tolist() == [1, 0, 1]
     assert batch.reward.numpy()[::2].tolist() == [1, 7 + 0.5 * 8]
     assert batch.discount.numpy()[::2].tolist() == [0.5, 0.25]
     assert batch.next_observation.numpy()[::2].tolist() == [1, 8]
+    assert batch.future.mask.numpy().tolist() == [[1, 0, 1], [0, 0, 1]]
+    assert batch.future.observation.numpy().tolist() == [1, 4, 7, 2, 5, 8]
+    assert batch.future.action.numpy().tolist() == [[0, 3, 6], [1, 4, 7]]
 
 
 def test_the_example_objectives_own_layers_are_trained():

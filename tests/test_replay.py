@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfrl import TfrlError, device
+from tfrl.batch import Horizon
 from tfrl.replay import journal
 from tfrl.replay.mirror import Mirror
 from tfrl.replay.replay import Replay, ReplayConfig
@@ -36,9 +37,9 @@ def expected_transitions(rows, windows, oldest=0):
     stacks, found = [], []
     for i, row in enumerate(rows):
         stacks.append([i] * windows.frame_stack if row["age"] == 0 else [*stacks[-1][1:], i])
-    for i in range(oldest + windows.frame_stack if oldest else 0, len(rows) - windows.n_step + 1):
+    for i in range(oldest + windows.frame_stack if oldest else 0, len(rows) - windows.ahead + 1):
         reward, discount, end = 0.0, 1.0, i
-        while end < i + windows.n_step and rows[end]["age"] > 0:
+        while end < i + windows.ahead and rows[end]["age"] > 0:
             reward, discount, end = reward + discount * end, discount * 0.5 * rows[end]["discount"], end + 1
         if end > i:
             found.append([*stacks[i - 1], i, reward, discount, *stacks[end - 1]])
@@ -54,40 +55,63 @@ def listed(batch):
 
 @given(EPISODES, st.integers(1, 4), st.integers(1, 4), st.integers(16, 30), st.integers(1, 9))
 def test_windows_never_cross_an_episode_or_the_seam(episodes, stack, n_step, capacity, block):
-    rows, windows = make_rows([(5, False), *episodes]), Windows(ROW, stack, n_step, 0.5)
+    rows, windows = make_rows([(5, False), *episodes]), Windows(ROW, stack, n_step)
     mirror = Mirror(windows, capacity)
     for start in range(0, len(rows), block):
         mirror.insert(tf.constant(as_bytes(rows[start : start + block])))
     expected = expected_transitions(rows, windows, max(len(rows) - capacity, 0))
     transitions = tf.range(*mirror.span())
-    assert (listed(mirror.batch(transitions)) if len(transitions) else []) == expected
+    assert (
+        listed(mirror.batch(mirror.rows_of(transitions), Horizon(n_step, 0.5))) if len(transitions) else []
+    ) == expected
 
 
 def test_sampling_is_uniform_over_transitions():
-    mirror = Mirror(Windows(ROW, 3, 1, 0.5), 50)
+    mirror = Mirror(Windows(ROW, 3, 1), 50)
     mirror.insert(tf.constant(as_bytes(make_rows([(1, True), (1, False), (8, False)]))))
-    _, counts = np.unique(mirror.sample(10_000, Rng(0)).action, return_counts=True)
+    _, counts = np.unique(mirror.draw(10_000, Rng(0)), return_counts=True)
     np.testing.assert_allclose(counts, [1000] * 10, rtol=0.12)
 
 
 @pytest.mark.parametrize("mirrored", [True, False])
 def test_the_mirror_and_the_stream_give_the_same_batches(mirrored):
-    rows, windows = make_rows([(4, True), (1, False), (7, False), (2, True), (6, False)]), Windows(ROW, 3, 2, 0.5)
+    rows, windows = make_rows([(4, True), (1, False), (7, False), (2, True), (6, False)]), Windows(ROW, 3, 2)
     with contextlib.closing(Replay(windows, ReplayConfig(100, 512, mirrored))) as replay:
         replay.insert(rows)
-        batch = tf.function(lambda *fetched: replay.batch(Rng(0), *fetched), jit_compile=True)(*replay.fetch())
+        batch, _ = tf.function(lambda *x: replay.sample(Horizon(2, 0.5), Rng(0), *x), jit_compile=True)(*replay.fetch())
         assert sorted(set(map(tuple, listed(batch)))) == sorted(map(tuple, expected_transitions(rows, windows)))
+
+
+@pytest.mark.parametrize("mirrored", [True, False])
+def test_futures_stop_at_a_lost_life_or_the_end_and_stacks_start_blank(mirrored):
+    rows = make_rows([(0, False), (6, False), (4, False)])
+    rows["discount"][4] = 0  # A life is lost on the way to row 4, and the game goes on to row 7.
+    with contextlib.closing(Replay(Windows(ROW, 3, 3, 3, True), ReplayConfig(100, 256, mirrored))) as replay:
+        replay.insert(rows)
+        batch, numbers = replay.sample(Horizon(2, 0.5), Rng(0), *replay.fetch())
+    found = {number: i for i, number in enumerate(numbers.numpy())}
+    masks = {number: batch.future.mask[:, i].numpy().tolist() for number, i in found.items()}
+    assert masks == {2: [1, 1, 1], 3: [1, 1, 0], 4: [1, 0, 0], 5: [1, 1, 1], 6: [1, 1, 0], 7: [1, 0, 0]} | {
+        9: [1, 1, 1],
+        10: [1, 1, 1],
+    }
+    i = found[9]
+    assert batch.observation["joints"][i].numpy().tolist() == [0, 0, 8]
+    assert batch.future.observation["camera"][i::256, 0, 0].numpy().tolist() == [[0, 8, 9], [8, 9, 10], [9, 10, 11]]
+    assert batch.future.action[:, i, 0].numpy().tolist() == [9, 10, 11]
+    # n is 2 of the 3 steps in a window, and the rewards after a lost life do not count.
+    assert [(float(batch.reward[found[n]]), float(batch.discount[found[n]])) for n in (9, 4)] == [(14, 0.25), (4, 0)]
 
 
 def test_a_replay_too_large_for_the_device_streams(monkeypatch):
     monkeypatch.setattr(device, "free_bytes", lambda: 1000)
-    with contextlib.closing(Replay(Windows(ROW, 1, 1, 0.5), ReplayConfig(100))) as replay:
+    with contextlib.closing(Replay(Windows(ROW, 1, 1), ReplayConfig(100))) as replay:
         assert replay.mirror is None
 
 
 @pytest.fixture
 def table():
-    with contextlib.closing(Table(Windows(ROW, 2, 1, 0.5), capacity=40, deadline_seconds=1)) as table:
+    with contextlib.closing(Table(Windows(ROW, 2, 1), capacity=40, deadline_seconds=1)) as table:
         yield table
 
 
@@ -96,7 +120,8 @@ def test_any_local_client_sees_the_newest_items(table):
     table.flush()
     client = reverb.Client(f"localhost:{table.server.port}")
     assert client.server_info(timeout=5)[NAME].current_size == 40
-    assert min(sample.data[0].view(ROW)["age"][-1] for sample in client.sample(NAME, 500, emit_timesteps=False)) == 61
+    newest = [sample.data[0][-1, : ROW.itemsize] for sample in client.sample(NAME, 500, emit_timesteps=False)]
+    assert min(row.view(ROW)["age"] for row in newest) == 61
 
 
 def test_the_server_listens_on_loopback_only(table):

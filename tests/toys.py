@@ -90,12 +90,51 @@ class Faulty(Sides):
         return observation, reward, *rest
 
 
+class FarSides(Sides):
+    """Tanh layers saturate on these observations unless they are standardised."""
+
+    observation_space = Box(999.0, 1001.0, (1,))
+
+    def show(self):
+        return super().show() + 1000
+
+
 class Unbounded(Sides):
     action_space = Box(-np.inf, np.inf, (1,))
 
 
 class Choice(Sides):
     action_space = gymnasium.spaces.Discrete(2)
+
+
+class Doors(SidesCamera):
+    """Name the lit quarter, from 1 to 4. Random play and any fixed choice get 2.5, and perfect play 10."""
+
+    action_space = gymnasium.spaces.Discrete(4, start=1)
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = float(action == self.door)
+        self.steps += 1
+        return self.next_light(), reward, False, self.steps == 10, {}
+
+    def next_light(self):
+        self.door = self.np_random.integers(1, 5)
+        image = np.zeros((2, 12, 2, 16, 3), np.uint8)
+        image[(self.door - 1) // 2, :, (self.door - 1) % 2] = (250, 120, 30)
+        return image.reshape(24, 32, 3)
+
+
+class Lottery(Sides):
+    """Lasts from 1 to 9 steps, as its seed says, and pays 1 for each."""
+
+    def reset(self, *, seed=None, options=None):
+        self.length = 1 + seed % 9
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, *_ = super().step(action)
+        return observation, 1.0, self.steps == self.length, False, {}
 
 
 class ChannelsFirst(Sides):

@@ -50,12 +50,14 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run's exported policy. Returns `env`, `return_mean`, `return_std` and `episodes`.
 
+    On the 26 games of Atari 100k it also returns `human_normalized`.
+
     Args:
         root_dir: The run's directory.
         episodes: How many to play.
         env: Another environment with the same observations and actions.
         seed: Picks the episodes. By default they are those of the run's own evaluations.
-        video: A .gif file to write the last episode to.
+        video: A .gif file to write the first episode to.
     """
     from tfrl.training.run_directory import RunDirectory
 

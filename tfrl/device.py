@@ -60,9 +60,12 @@ def compute_dtype(precision: str) -> tf.DType:
     return tf.as_dtype(precision)
 
 
-def program(function: Callable[..., Any], signature: Sequence[Any]) -> Any:
-    """Make one graph of `function`: an XLA program on a GPU, and oneDNN kernels, which are faster, on a CPU."""
-    return tf.function(function, input_signature=signature, jit_compile=has_gpu(), autograph=False)
+def program(function: Callable[..., Any], signature: Sequence[Any], tiny: bool = False) -> Any:
+    """Make one graph of `function`: an XLA program on a GPU, and oneDNN kernels, which are faster, on a CPU.
+
+    A `tiny` network's operations take less time than dispatching them does, so there XLA wins on a CPU too.
+    """
+    return tf.function(function, input_signature=signature, jit_compile=tiny or has_gpu(), autograph=False)
 
 
 def materialized(x: tf.Tensor) -> tf.Tensor:

@@ -54,6 +54,20 @@ def check_parts(owner: object, kind: type, example: str, **settings: object) -> 
         _require(valid, owner, name, parts, f"a list such as [@{example}()], with the parentheses")
 
 
+def check_part(owner: object, kind: type, example: str = "", **settings: object) -> None:
+    """Require an instance, or None."""
+    for name, part in settings.items():
+        valid = part is None or isinstance(part, kind)
+        _require(
+            valid, owner, name, part, f"None or a part such as @{example or kind.__name__}(), with the parentheses"
+        )
+
+
+def given(**settings: object) -> dict[str, object]:
+    """The settings that are not None, for the checks above."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
 def _require(valid: bool, owner: object, name: str, value: object, expected: str) -> None:
     if not valid:
         raise TfrlError(f"{type(owner).__name__}.{name} must be {expected}, not {value!r}.")

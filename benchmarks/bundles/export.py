@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import parts
 from tfrl import runtime
 
+_EVAL_ENVS = 20
 _LARGEST_KEPT = 4096  # Values. Larger variables start as zeros, and the `initialize` program draws the weights.
 
 
@@ -62,17 +63,22 @@ def _export(built: Any, folder: Path) -> None:
     import tensorflow as tf
 
     agent, learner, row = built.agent, built.learner, built.collector.row
+    seen, eval_envs = agent.time_step_spec.observation, min(built.run.eval_episodes, _EVAL_ENVS)
     programs = {
         "initialize": (agent.draw_weights, []),
-        "insert": (built.replay.mirror.insert, [tf.TensorSpec([1, row.itemsize], tf.uint8)]),
+        "insert": (built.replay.insert_program.python_function, [tf.TensorSpec([1, row.itemsize], tf.uint8)]),
         "act": (learner.act_program.python_function, learner.act_program.input_signature),
-        "greedy": (lambda x: agent.policy.act(x[None])[0], learner.act_program.input_signature),
+        "greedy": (agent.policy.act, [tf.TensorSpec([eval_envs, *seen.shape], seen.dtype)]),
         "update": (learner.update_program.python_function, []),
     }
     facts = {
-        "run": {name: getattr(built.run, name) for name in ("env", "seed", "env_steps", "eval_every", "eval_episodes")},
+        "run": {
+            name: getattr(built.run, name)
+            for name in ("env", "seed", "env_steps", "eval_every", "eval_episodes", "interim_episodes")
+        },
         "environment": dataclasses.asdict(built.env.config),
         "schedule": dataclasses.asdict(built.schedule),
+        "eval_envs": eval_envs,
         "row": row.descr,
     }
     write(folder, programs, facts)

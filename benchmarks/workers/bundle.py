@@ -20,7 +20,7 @@ def main() -> None:
 
     def run(calls: int) -> None:
         for _ in range(calls):
-            (metrics,) = bundle.call("update")
+            metrics, *_ = bundle.call("update")
         if not np.isfinite(metrics).all():
             sys.exit(f"The update diverged: {metrics}")
 

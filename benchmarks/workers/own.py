@@ -14,7 +14,7 @@ def main() -> None:
         def run(calls: int) -> None:
             for _ in range(calls):
                 built.learner.update()
-            built.learner.take_metrics()
+            built.take_metrics()
 
         serve(run)
 

@@ -7,7 +7,8 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import TimeStep
 
-from tfrl.agents.actor_critic import ActorCriticAgent, Learning
+from tfrl.agents.actor_critic import ActorCriticAgent
+from tfrl.agents.learning import Learning
 from tfrl.agents.objectives import Metrics
 from tfrl.augment.base import Views
 from tfrl.errors import check_range, check_whole

@@ -1,28 +1,43 @@
 """Auxiliary objectives: further losses that shape an agent's encoder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import gin
 import tensorflow as tf
 
 from tfrl.batch import Batch, Observation
 from tfrl.errors import check_positive
-from tfrl.losses.contrastive import info_nce
+from tfrl.networks.encoders import ImageEncoder, Latent
 from tfrl.networks.layers import Layer
 from tfrl.rng import Rng
 
 Metrics = dict[str, tf.Tensor]
 
 
+class Tower(NamedTuple):
+    """An encoder and the projection after it. Call it to go from a view to features [B, D]."""
+
+    encoder: ImageEncoder
+    project: Callable[[Latent], tf.Tensor]
+    dtype: tf.DType
+    rng: Rng
+
+    def encode(self, view: Observation) -> Latent:
+        return self.encoder(view, self.dtype, self.rng)
+
+    def __call__(self, view: Observation) -> tf.Tensor:
+        return self.project(self.encode(view))
+
+
 class Context(NamedTuple):
     """What an agent lends to its objectives for one update."""
 
-    batch: Batch  # Unaugmented, with flat actions within ±1.
-    features: tf.Tensor  # [B, D], of the view that the agent's own loss saw. Gradients reach the encoder.
+    batch: Batch  # Unaugmented. Actions are flat: one-hot, or within ±1.
+    latent: Latent  # Of the view that the agent's own loss saw. Gradients reach the encoder.
+    features: tf.Tensor  # [B, D], the projection of that latent.
     augment: Callable[[Observation], Observation]  # Draws a new view.
-    encode: Callable[[Observation], tf.Tensor]  # From a view to [B, D]. Gradients reach the encoder.
-    encode_target: Callable[[Observation], tf.Tensor]  # The same through the momentum copy, without gradient.
+    online: Tower
+    momentum: Tower  # A slow copy, or on some agents the same weights: stop the gradient of what it gives.
     rng: Rng
 
 
@@ -31,6 +46,8 @@ class Objective(tf.Module):
 
     Subclasses may own Keras layers and variables. The agent calls `loss` once to build them, then trains them.
     """
+
+    future_steps = 0  # K, for a loss that reads `context.batch.future`.
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
@@ -41,27 +58,26 @@ class Objective(tf.Module):
         """A scalar loss, and any other scalars to log."""
         raise NotImplementedError
 
+    def momentum_pairs(self) -> list[tuple[Layer, Layer]]:
+        """Its own (momentum copy, online layer) pairs. The agent moves them along with the momentum encoder."""
+        return []
 
-@gin.configurable
-class Curl(Objective):
-    """CURL (arXiv 2004.04136): pick out another view of the same observation from among the batch."""
+    def lasting_layers(self) -> list[Layer]:
+        """The layers that a reset treats like the encoder."""
+        return []
 
-    def __init__(self, weight: float = 1.0) -> None:
-        super().__init__(weight)
-        self.contrast = _BilinearContrast()
-
-    def loss(self, context: Context) -> tuple[tf.Tensor, Metrics]:
-        keys = context.encode_target(context.augment(context.batch.observation))
-        loss, accuracy = self.contrast(context.features, keys)
-        return loss, {"accuracy": accuracy}
+    @property
+    def learned_weights(self) -> list[tf.Variable]:
+        copies = {weight.ref() for copy, _ in self.momentum_pairs() for weight in copy.weights}
+        return [weight for weight in self.trainable_variables if weight.ref() not in copies]
 
 
-class _BilinearContrast(Layer):
-    def build(self, shape: tf.TensorShape) -> None:
-        self.kernel = self.add_weight("kernel", [shape[-1], shape[-1]], initializer="zeros")
-
-    def initialize(self, rng: Rng) -> None:
-        self.kernel.assign(rng.uniform(self.kernel.shape))
-
-    def call(self, queries: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return info_nce(queries, keys, self.kernel)
+def total_loss(objectives: Sequence[Objective], context: Context) -> tuple[tf.Tensor, Metrics]:
+    """The weighted sum of the objectives' losses, and all their metrics."""
+    total = 0.0
+    metrics: Metrics = {}
+    for objective in objectives:
+        loss, extras = objective.loss(context)
+        total += objective.weight * loss
+        metrics |= {f"{objective.name}/{name}": value for name, value in {"loss": loss, **extras}.items()}
+    return total, metrics

@@ -8,8 +8,9 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import TimeStep
 
-from tfrl.agents.actor_critic import ActorCriticAgent, Learning
+from tfrl.agents.actor_critic import ActorCriticAgent
 from tfrl.agents.adam import Adam
+from tfrl.agents.learning import Learning
 from tfrl.agents.objectives import Metrics
 from tfrl.augment.base import Views
 from tfrl.errors import check_positive, check_range
@@ -74,7 +75,7 @@ class SacAgent(ActorCriticAgent):
 
     def _after_actor_step(self, facts: Metrics) -> None:
         with tf.GradientTape() as tape:
-            loss = temperature_loss(tf.exp(self.log_temperature), facts["entropy"], -self._scale.size)
+            loss = temperature_loss(tf.exp(self.log_temperature), facts["entropy"], -self.actions.size)
         self.temperature_optimizer.minimize(loss, tape)
         self.entropy.assign(facts["entropy"])
 

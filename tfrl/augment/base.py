@@ -55,11 +55,7 @@ class Views:
 
     def draw(self, observation: Observation, rng: Rng, view: str = "") -> Observation:
         """One random view. Calls with the same `rng` and `view` share the per-transition draws."""
-        shared = rng.fork(f"view {view}")
-        for augmentation in self.augmentations:
-            source = shared if augmentation.per_transition else rng
-            observation = _apply(augmentation, augmentation, observation, source)
-        return observation
+        return augment(observation, self.augmentations, rng, view)
 
     def acting(self, observation: Observation, next_rng: Callable[[], Rng]) -> Observation:
         """What the policies see, in collection, evaluation and the export."""
@@ -68,6 +64,13 @@ class Views:
         for augmentation in self.augmentations:
             observation = _apply(augmentation, augmentation.acting, observation)
         return observation
+
+
+def augment(observation: Observation, augmentations: Sequence[Augmentation], rng: Rng, view: str = "") -> Observation:
+    shared = rng.fork(f"view {view}")
+    for augmentation in augmentations:
+        observation = _apply(augmentation, augmentation, observation, shared if augmentation.per_transition else rng)
+    return observation
 
 
 def _apply(part: Augmentation, function: Callable[..., tf.Tensor], observation: Observation, *rng: Rng) -> Observation:

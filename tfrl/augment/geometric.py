@@ -13,16 +13,27 @@ from tfrl.rng import Rng
 @gin.configurable
 @dataclass(frozen=True)
 class Shift(Augmentation):
-    """Move the image by up to `pad` pixels each way, and fill the gap by repeating the edge."""
+    """Move the image by up to `pad` pixels each way, and fill the gap by repeating the edge.
+
+    The result is `grow` pixels larger on every side, and can move that much less.
+    """
 
     pad: int = 4
+    grow: int = 0
 
     def __post_init__(self) -> None:
-        check_whole(self, 0, pad=self.pad)
+        check_whole(self, 0, grow=self.grow)
+        check_whole(self, self.grow, pad=self.pad)
 
     def __call__(self, x: tf.Tensor, rng: Rng) -> tf.Tensor:
-        rows, columns = (_spans(x, side, -self.pad, self.pad, rng) for side in x.shape[1:3])
+        growth = 2 * self.grow
+        rows, columns = (_spans(x, side + growth, -self.pad, self.pad - growth, rng) for side in x.shape[1:3])
         return _take(x, rows, columns)
+
+    def acting(self, x: tf.Tensor) -> tf.Tensor:
+        for _ in range(self.grow):
+            x = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "SYMMETRIC")
+        return x
 
 
 @gin.configurable

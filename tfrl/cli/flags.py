@@ -4,7 +4,7 @@ import argparse
 
 import tfrl
 
-_ENV = "dmc:DOMAIN-TASK, gym:ID or py:MODULE:FACTORY"
+_ENV = "dmc:DOMAIN-TASK, atari:GAME, gym:ID or py:MODULE:FACTORY"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -16,7 +16,7 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--gin_file", action="append", required=True, help="a path, or a name such as drq.gin; repeats")
     train.add_argument("--env", help=_ENV)
     train.add_argument("--seed", type=int)
-    train.add_argument("--env_steps", type=int, help="the budget in simulator steps; a larger one extends a run")
+    train.add_argument("--env_steps", type=int, help="simulator steps (Atari: agent steps); more extends a run")
     train.add_argument("--root_dir", help="the run's directory (default: runs/CONFIG-TASK-seedN)")
     train.add_argument("--gin_bindings", action="append", default=[], help="such as 'Replay.batch_size=128'; repeats")
 
@@ -25,5 +25,5 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--episodes", type=int, default=10)
     evaluate.add_argument("--env", help=f"{_ENV} (default: the run's own)")
     evaluate.add_argument("--seed", type=int, help="picks the episodes (default: those of the run's own evaluations)")
-    evaluate.add_argument("--video", help="a .gif file to write the last episode to")
+    evaluate.add_argument("--video", help="a .gif file to write the first episode to")
     return top

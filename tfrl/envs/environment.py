@@ -20,29 +20,31 @@ class EnvironmentConfig:
     """How an environment is shown to the agent.
 
     Args:
-        pixels: Learn from images, and not from states.
+        pixels: Learn from images (True), from states (False), or from images if the observation has any ('auto').
         image_size: The side that images are rendered at or resized to.
         frame_stack: The frames in one observation.
         action_repeat: Simulator steps for each agent step.
         fast_rendering: Draw dm_control scenes with coarse meshes, and without shadows or reflections.
     """
 
-    pixels: bool = False
+    pixels: bool | str = False
     image_size: int = 84
     frame_stack: int = 1
     action_repeat: int = 1
     fast_rendering: bool = False
 
     def __post_init__(self) -> None:
-        check_choice(self, (True, False), pixels=self.pixels, fast_rendering=self.fast_rendering)
+        check_choice(self, (True, False, "auto"), pixels=self.pixels)
+        check_choice(self, (True, False), fast_rendering=self.fast_rendering)
         check_whole(self, 1, image_size=self.image_size, frame_stack=self.frame_stack, action_repeat=self.action_repeat)
 
 
 class Step(NamedTuple):
-    reward: float  # Summed over the repeat.
+    reward: float  # Summed over the repeat, and clipped if the benchmark's protocol says so.
     discount: float  # 0 at a terminal state, and 1 at a time limit.
     last: bool
     env_steps: int  # Fewer than the repeat if the episode ended within it.
+    score: float  # The reward, never clipped.
 
 
 class Environment:
@@ -57,24 +59,44 @@ class Environment:
         self._frames: collections.deque[Frame] = collections.deque(maxlen=config.frame_stack)
 
     @property
-    def observation_spec(self) -> Any:
+    def entry_specs(self) -> dict[str, specs.Array]:
         stack = self.config.frame_stack
-        return unwrap(
-            {n: specs.Array((*s.shape[:-1], s.shape[-1] * stack), s.dtype) for n, s in self.frame_spec.items()}
-        )
+        return {n: specs.Array((*s.shape[:-1], s.shape[-1] * stack), s.dtype) for n, s in self.frame_spec.items()}
+
+    @property
+    def observation_spec(self) -> Any:
+        return unwrap(self.entry_specs)
+
+    @property
+    def action_choices(self) -> list[int] | None:
+        """The first and the last discrete action, or None if actions are continuous."""
+        spec = self.action_spec
+        return [int(spec.minimum.min()), int(spec.maximum.max())] if spec.dtype == np.int64 else None
+
+    @property
+    def has_images(self) -> bool:
+        return any(len(spec.shape) == 3 for spec in self.frame_spec.values())
 
     @property
     def frame(self) -> Frame:
         return self._frames[-1]
 
     @property
-    def observation(self) -> Any:
+    def entries(self) -> Frame:
         """The last frames, oldest first, joined along their last axis."""
-        return unwrap({name: np.concatenate([frame[name] for frame in self._frames], axis=-1) for name in self.frame})
+        if len(self._frames) == 1:
+            return self._frames[0]
+        return {name: np.concatenate([frame[name] for frame in self._frames], axis=-1) for name in self.frame}
+
+    @property
+    def observation(self) -> Any:
+        return unwrap(self.entries)
 
     def reset(self, seed: int) -> None:
         self.source.reset(seed)
-        self._frames.extend([self.observer()] * self.config.frame_stack)
+        first = self.observer()
+        filler = {name: np.zeros_like(x) for name, x in first.items()} if self.source.blank_start else first
+        self._frames.extend([*[filler] * (self.config.frame_stack - 1), first])
 
     def step(self, action: np.ndarray) -> Step:
         if not np.isfinite(action).all():
@@ -87,7 +109,17 @@ class Environment:
             discount *= _scalar("discount", outcome.discount)
             last, env_steps = outcome.last, env_steps + 1
         self._frames.append(self.observer())
-        return Step(reward, discount, last, env_steps)
+        limit = self.source.reward_limit
+        return Step(max(-limit, min(reward, limit)), discount, last, env_steps, reward)
+
+    def middle_action(self) -> np.ndarray:
+        return np.asarray(self.action_spec.minimum / 2 + self.action_spec.maximum / 2, self.action_spec.dtype)
+
+    def random_action(self, random: np.random.Generator) -> np.ndarray:
+        spec = self.action_spec
+        if self.action_choices:
+            return np.asarray(random.integers(spec.minimum, spec.maximum, endpoint=True))
+        return np.asarray(random.uniform(spec.minimum, spec.maximum), spec.dtype)
 
     def close(self) -> None:
         self.source.close()
@@ -120,7 +152,7 @@ def _scalar(name: str, value: Any) -> float:
 
 def _checked_action_spec(spec: Any) -> specs.BoundedArray:
     if not hasattr(spec, "minimum"):
-        raise TfrlError(f"The environment's action must be one array with bounds, and is {spec}.")
+        raise TfrlError(f"The environment's action must be one number or one array with bounds, and is {spec}.")
     continuous = np.issubdtype(spec.dtype, np.floating)
     low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
     if max(np.abs(low).max(), np.abs(high).max()) >= np.finfo(np.float32).max:

@@ -15,6 +15,7 @@ from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSour
 from tfrl.errors import TfrlError
 
 _MUJOCO_TASKS = "gymnasium.envs.mujoco."
+_LONGEST_EPISODE = 27_000  # Steps, for a task without a limit, where a greedy policy may never finish.
 _SMALLEST_SCENE = 160  # Pixels. Enough for a video, and a ninth of what Gymnasium's MuJoCo tasks would draw.
 
 
@@ -22,11 +23,27 @@ def open_source(name: str, image_size: int, fast_rendering: bool) -> Source:
     kind, _, rest = name.partition(":")
     if kind == "dmc":
         return SuiteSource(rest, fast_rendering)
+    if kind == "atari":
+        from tfrl.envs.atari import AtariSource
+
+        return AtariSource(rest, image_size)
     if kind == "gym":
         return GymnasiumSource(_make_gymnasium(rest, max(image_size, _SMALLEST_SCENE)))
     if kind == "py":
         return _adapt(_call_factory(rest), name, fast_rendering)
-    raise TfrlError(f"{name!r} is no environment name. Write dmc:DOMAIN-TASK, gym:ID or py:MODULE:FACTORY.")
+    raise TfrlError(f"{name!r} is no environment name. Write dmc:DOMAIN-TASK, atari:GAME, gym:ID or py:MODULE:FACTORY.")
+
+
+def is_simulator(name: str) -> bool:
+    """Whether copies surely may run side by side. A user's own environment might be a robot."""
+    kind, _, rest = name.partition(":")
+    entry_point = getattr(gymnasium.registry.get(rest), "entry_point", None)
+    return kind in ("dmc", "atari") or (kind == "gym" and str(entry_point).startswith("gymnasium."))
+
+
+def opens_anywhere(name: str) -> bool:
+    """Whether another process can open it. What the user's script defines or registers exists only in that process."""
+    return is_simulator(name) or (name.count(":") == 2 and name.split(":")[1] != "__main__")
 
 
 def _make_gymnasium(name: str, side: int) -> gymnasium.Env:
@@ -37,15 +54,16 @@ def _make_gymnasium(name: str, side: int) -> gymnasium.Env:
     try:
         with warnings.catch_warnings(action="ignore"):
             env = gymnasium.make(name, disable_env_checker=True)
+            limit = getattr(env.spec, "max_episode_steps", None) or _LONGEST_EPISODE
             # Only an instance tells whether it can draw, and only a new one can be told to.
             uses_gl = hasattr(env.unwrapped, "mujoco_renderer")
-            if "rgb_array" not in env.metadata.get("render_modes", ()) or (uses_gl and not renderer.find().backend):
-                return env
+            options: dict[str, Any] = {}
+            if "rgb_array" in env.metadata.get("render_modes", ()) and (not uses_gl or renderer.find().backend):
+                options["render_mode"] = "rgb_array"
+                if type(env.unwrapped).__module__.startswith(_MUJOCO_TASKS):
+                    options |= {"width": side, "height": side}
             env.close()
-            size: dict[str, Any] = (
-                {"width": side, "height": side} if type(env.unwrapped).__module__.startswith(_MUJOCO_TASKS) else {}
-            )
-            return gymnasium.make(name, disable_env_checker=True, render_mode="rgb_array", **size)
+            return gymnasium.make(name, limit, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise TfrlError(f"Gymnasium cannot make {name!r}: {error}") from error
 

@@ -14,6 +14,7 @@ from tfrl.errors import TfrlError
 
 Frame = dict[str, np.ndarray]  # One moment's observation, by entry name.
 BARE = "observation"  # The name of an observation that is a single array.
+_MOST_CHOICES = 4096  # An integer with more values is taken for a quantity.
 
 
 class Observer:
@@ -23,10 +24,11 @@ class Observer:
     From states it keeps the entries that are not images.
     """
 
-    def __init__(self, source: Source, pixels: bool, image_size: int) -> None:
+    def __init__(self, source: Source, pixels: bool | str, image_size: int) -> None:
         self._source, self._image_size = source, image_size
         declared = {_name(path): (path, spec) for path, spec in tree.flatten_with_path(source.observation_spec)}
         images = {name for name, (_, spec) in declared.items() if _is_image(spec)}
+        pixels = bool(images) if pixels == "auto" else pixels
         self.renders = pixels and not images
         if self.renders:
             if isinstance(source, ControlSource):
@@ -62,7 +64,7 @@ class Observer:
                 f"{name} is {np.dtype(spec.dtype)} {list(shape)}. An image must be uint8 [height, width, channels], "
                 "with 1, 3 or 4 channels. Convert it, or flatten it if it is no image."
             )
-        return specs.Array((int(np.prod(shape)),), np.float32)
+        return specs.Array((len(_choices(spec)) or int(np.prod(shape)),), np.float32)
 
     def _convert(self, name: str, observation: Any, path: tuple[Any, ...], spec: Any) -> np.ndarray:
         try:
@@ -79,6 +81,10 @@ class Observer:
             )
         if image:
             return self._resize(np.atleast_3d(value))
+        if choices := _choices(spec):
+            if int(value) not in choices:
+                raise TfrlError(f"The environment broke its spec: {name} should be in {choices}, and is {value}.")
+            value = np.arange(choices.start, choices.stop) == value
         vector = value.astype(np.float32).ravel()
         if not np.isfinite(vector).all():
             raise TfrlError(f"The environment returned a non-finite {name}: {vector}.")
@@ -95,6 +101,13 @@ class Observer:
 
 def _name(path: tuple[Any, ...]) -> str:
     return "_".join(map(str, path)) or BARE
+
+
+def _choices(spec: Any) -> range:
+    """The values of an entry that names one of several things, and is shown one-hot. Empty for any other entry."""
+    named = not spec.shape and np.dtype(spec.dtype).kind in "iu" and hasattr(spec, "minimum")
+    choices = range(int(spec.minimum), int(spec.maximum) + 1) if named else range(0)
+    return range(0) if choices[_MOST_CHOICES:] else choices
 
 
 def _is_image(spec: Any) -> bool:

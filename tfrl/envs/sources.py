@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -24,6 +25,10 @@ class Source(abc.ABC):
 
     observation_spec: Any  # A dm_env spec, or a nest of them.
     action_spec: Any
+    # A benchmark's protocol may set these.
+    reward_limit = math.inf  # Learning sees rewards clipped to this. Scores stay raw.
+    blank_start = False  # A new frame stack is filled with zeros, and not with the first frame.
+    evaluation_epsilon = 0.0  # The share of random actions in an evaluation.
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -55,7 +60,8 @@ class GymnasiumSource(Source):
         self._observation, _ = self.env.reset(seed=seed)
 
     def step(self, action: np.ndarray) -> Outcome:
-        self._observation, reward, terminated, truncated, _ = self.env.step(action)
+        # Some discrete tasks use the action as a key, which an array cannot be.
+        self._observation, reward, terminated, truncated, _ = self.env.step(action if action.ndim else action[()])
         return Outcome(reward, 0.0 if terminated else 1.0, bool(terminated or truncated))
 
     def render(self, size: int) -> np.ndarray | None:

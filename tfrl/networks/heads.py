@@ -15,12 +15,13 @@ from tfrl.networks.layers import Layer, Mlp
 @gin.configurable
 @dataclass(frozen=True)
 class Networks:
-    """How an actor-critic agent builds its networks.
+    """How an agent builds its networks.
 
     Args:
-        encoder: Makes the encoder that the actor and the critic share.
-        trunk: Makes a trunk. The actor has one and the Q heads share another.
-        hidden_sizes: The ReLU layers of the actor and of each Q head.
+        encoder: Makes the encoder that all heads share: `@Encoder` or `@ResidualEncoder`.
+        trunk: Makes a trunk of an actor-critic agent. The actor has one and the Q heads share another.
+        hidden_sizes: The ReLU layers of the actor and of each Q head, or of each of Rainbow's streams.
+            PPO's and TRPO's actor and critic use tanh.
         precision: Of the convolutions while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
     """
 

@@ -6,10 +6,12 @@ and acts and is exported in float32. All weights come from `initialize`, which X
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from tfrl import device
+from tfrl.networks.inits import draw
 from tfrl.rng import Rng
 
 
@@ -24,45 +26,81 @@ class Layer(tf.keras.layers.Layer):
 
 
 class Dense(Layer):
-    def __init__(self, units: int) -> None:
+    """A linear layer. `init` is one of `inits.NAMES`, and `gain` scales an orthogonal start."""
+
+    def __init__(self, units: int, init: str = "orthogonal", gain: float = 1.0) -> None:
         super().__init__()
-        self.units = units
+        self.units, self.init, self.gain = units, init, gain
 
     def build(self, shape: tf.TensorShape) -> None:
         self.kernel = self.add_weight("kernel", [shape[-1], self.units], initializer="zeros")
         self.bias = self.add_weight("bias", [self.units], initializer="zeros")
 
     def initialize(self, rng: Rng) -> None:
-        self.kernel.assign(orthogonal(self.kernel.shape, rng))
-        self.bias.assign(tf.zeros_like(self.bias))
+        draw(self.kernel, self.bias, self.init, self.gain, rng)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
 
 
-class Conv(Layer):
-    """An unpadded convolution and a ReLU.
+class NoisyDense(Dense):
+    """A linear layer with learned, factorised Gaussian noise on its weights (arXiv 1706.10295), if `sigma` is above 0.
 
-    `input_scale` multiplies the kernel, which equals scaling the input and saves a pass over the images.
-    With `delta`, the kernel starts at zero but for its centre tap.
+    One draw serves the whole batch. Without an `rng` the noise is off.
     """
 
-    def __init__(self, filters: int, size: int, stride: int, input_scale: float = 1.0, delta: bool = False) -> None:
+    def __init__(self, units: int, init: str, sigma: float) -> None:
+        super().__init__(units, init)
+        self.sigma = sigma
+
+    def build(self, shape: tf.TensorShape) -> None:
+        super().build(shape)
+        if self.sigma:
+            self.kernel_sigma = self.add_weight("kernel_sigma", self.kernel.shape, initializer="zeros")
+            self.bias_sigma = self.add_weight("bias_sigma", self.bias.shape, initializer="zeros")
+
+    def initialize(self, rng: Rng) -> None:
+        super().initialize(rng)
+        if self.sigma:
+            for scale in (self.kernel_sigma, self.bias_sigma):
+                scale.assign(tf.fill(scale.shape, self.sigma / math.sqrt(scale.shape[0])))
+
+    def call(self, x: tf.Tensor, rng: Rng | None = None) -> tf.Tensor:  # type: ignore[override]
+        mean = super().call(x)
+        if not self.sigma or rng is None:
+            return mean
+        normal = rng.normal([x.shape[-1] + self.units])
+        inward, outward = tf.split(tf.sign(normal) * tf.sqrt(tf.abs(normal)), [x.shape[-1], self.units])
+        # The noise is an outer product, so the noisy kernel never has to be written out.
+        return mean + outward * (tf.matmul(x * inward, self.kernel_sigma) + self.bias_sigma)
+
+
+class Conv(Layer):
+    """A convolution and, unless `relu` is off, a ReLU.
+
+    `input_scale` multiplies the kernel, which equals scaling the input and saves a pass over the images.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        size: int = 3,
+        stride: int = 1,
+        padding: str = "same",
+        init: str = "orthogonal",
+        input_scale: float = 1.0,
+        relu: bool = True,
+    ) -> None:
         super().__init__()
-        self.filters, self.size, self.stride, self.input_scale, self.delta = filters, size, stride, input_scale, delta
+        self.filters, self.size, self.stride, self.padding = filters, size, stride, padding.upper()
+        self.init, self.input_scale, self.relu = init, input_scale, relu
 
     def build(self, shape: tf.TensorShape) -> None:
         self.kernel = self.add_weight("kernel", [self.size, self.size, shape[-1], self.filters], initializer="zeros")
         self.bias = self.add_weight("bias", [self.filters], initializer="zeros")
 
     def initialize(self, rng: Rng) -> None:
-        if self.delta:
-            border = [self.size // 2, (self.size - 1) // 2]
-            kernel = tf.pad(orthogonal([1, 1, *self.kernel.shape[2:]], rng), [border, border, [0, 0], [0, 0]])
-        else:
-            kernel = orthogonal(self.kernel.shape, rng)
-        self.kernel.assign(math.sqrt(2) * kernel)
-        self.bias.assign(tf.zeros_like(self.bias))
+        draw(self.kernel, self.bias, self.init, math.sqrt(2), rng)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel = tf.cast(self.kernel * self.input_scale, x.dtype)
@@ -70,8 +108,8 @@ class Conv(Layer):
         if missing and device.wants_aligned_channels(x.dtype):
             x = tf.pad(x, [[0, 0], [0, 0], [0, 0], [0, missing]])
             kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, missing], [0, 0]])
-        x = tf.nn.conv2d(x, kernel, self.stride, "VALID")
-        return tf.nn.relu(tf.nn.bias_add(x, tf.cast(self.bias, x.dtype)))
+        x = tf.nn.bias_add(tf.nn.conv2d(x, kernel, self.stride, self.padding), tf.cast(self.bias, x.dtype))
+        return tf.nn.relu(x) if self.relu else x
 
 
 class LayerNorm(Layer):
@@ -90,6 +128,13 @@ class LayerNorm(Layer):
         return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis=-1, keepdims=True) + 1e-5) * self.scale + self.offset
 
 
+class BatchNorm(LayerNorm):
+    """Normalises each channel of a feature map over the batch. It keeps no running statistics, so it only learns."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.compat.v1.nn.fused_batch_norm(x, self.scale, self.offset, epsilon=1e-5)[0]
+
+
 class Mlp(Layer):
     """ReLU layers, then a linear one."""
 
@@ -104,12 +149,27 @@ class Mlp(Layer):
         return self.last(x)
 
 
-def orthogonal(shape: Sequence[int], rng: Rng) -> tf.Tensor:
-    """A random kernel whose [inputs, outputs] matrix has orthonormal rows or columns."""
-    rows, columns = math.prod(shape[:-1]), shape[-1]
-    q, r = tf.linalg.qr(rng.normal([max(rows, columns), min(rows, columns)]))
-    q *= tf.sign(tf.linalg.diag_part(r))
-    return tf.reshape(q if rows >= columns else tf.transpose(q), shape)
+class TanhMlp(Layer):
+    """Tanh layers, then a linear one that starts at `last_gain`: the head of the on-policy papers."""
+
+    def __init__(self, hidden_sizes: Sequence[int], outputs: int, last_gain: float) -> None:
+        super().__init__()
+        self.linears = [*(Dense(size, gain=math.sqrt(2)) for size in hidden_sizes), Dense(outputs, gain=last_gain)]
+
+    def build(self, shape: tf.TensorShape) -> None:
+        for linear in self.linears:
+            linear.build(shape)
+            linear.built, shape = True, tf.TensorShape([None, linear.units])
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tanh_mlp(x, self.weights)
+
+
+def tanh_mlp(x: Any, weights: Sequence[Any], xp: Any = tf) -> Any:
+    """`weights` are each layer's kernel and bias. `xp` is TensorFlow or NumPy."""
+    for i in range(0, len(weights) - 2, 2):
+        x = xp.tanh(x @ weights[i] + weights[i + 1])
+    return x @ weights[-2] + weights[-1]
 
 
 def initialize(modules: Iterable[tf.Module], rng: Rng) -> None:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfrl.batch import Batch
+from tfrl.batch import Batch, Horizon
 from tfrl.replay.rows import FRAME
 from tfrl.replay.windows import Windows
 from tfrl.rng import Rng, counter
@@ -36,31 +36,40 @@ class Mirror:
         through = self._transitions + tf.cumsum(tf.cast(ends_transition, tf.int64))
         slots = rows % self._capacity
         for name, values in fields.items():
-            _write(self._ring[name], slots, values)
-        _write(self._transitions_through, slots, through)
-        _write(self._row_of_transition, tf.where(ends_transition, (through - 1) % self._capacity, self._capacity), rows)
+            write(self._ring[name], slots, values)
+        write(self._transitions_through, slots, through)
+        write(self._row_of_transition, tf.where(ends_transition, (through - 1) % self._capacity, self._capacity), rows)
         self._rows.assign_add(count)
         self._transitions.assign(through[-1])
+
+    def start_at(self, row: int) -> None:
+        """Before any insert: give the first row this number."""
+        self._rows.assign(row)
 
     def span(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The first transition whose whole window is in the ring, and the one after the last."""
         rows, stack = self._rows.read_value(), self._windows.frame_stack
         first = tf.where(rows > self._capacity, self._through(rows - self._capacity + stack - 1), 0)
-        return first, self._through(rows - self._windows.n_step)
+        return first, self._through(rows - self._windows.ahead)
 
-    def sample(self, batch_size: int, rng: Rng) -> Batch:
+    def rows_of(self, transitions: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._row_of_transition, transitions % self._capacity)
+
+    def draw(self, batch_size: int, rng: Rng) -> tf.Tensor:
+        """The numbers of the rows that end some uniformly drawn transitions."""
         first, end = self.span()
-        return self.batch(rng.integers([batch_size], first, tf.maximum(end, first + 1), tf.int64))
+        return self.rows_of(rng.integers([batch_size], first, tf.maximum(end, first + 1), tf.int64))
 
-    def batch(self, transitions: tf.Tensor) -> Batch:
-        starts = tf.gather(self._row_of_transition, transitions % self._capacity)[:, None] - self._windows.frame_stack
+    def batch(self, rows: tf.Tensor, horizon: Horizon) -> Batch:
+        starts = rows[:, None] - self._windows.frame_stack
         return self._windows.assemble(
-            lambda name, at: tf.gather(self._ring[name], (starts + at) % self._capacity), transitions.shape[0]
+            lambda name, at: tf.gather(self._ring[name], (starts + at) % self._capacity), rows.shape[0], horizon
         )
 
     def _through(self, row: tf.Tensor) -> tf.Tensor:
         return tf.gather(self._transitions_through, row % self._capacity)
 
 
-def _write(variable: tf.Variable, slots: tf.Tensor, values: tf.Tensor) -> None:
+def write(variable: tf.Variable, slots: tf.Tensor, values: tf.Tensor) -> None:
+    """Set some entries in place, without reading the variable back."""
     tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=slots, updates=values)

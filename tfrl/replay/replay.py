@@ -1,6 +1,6 @@
 """Replay as the learner uses it: the Reverb table, and its mirror if that fits on the device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import gin
@@ -8,11 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl import device
-from tfrl.batch import Batch
-from tfrl.errors import check_choice, check_whole
+from tfrl.batch import Batch, Horizon
+from tfrl.errors import check_choice, check_part, check_whole
 from tfrl.replay.mirror import Mirror
+from tfrl.replay.priorities import Priorities, Prioritized
 from tfrl.replay.rows import as_bytes
-from tfrl.replay.table import Table
+from tfrl.replay.table import Sample, Table
 from tfrl.replay.windows import Windows
 from tfrl.rng import Rng
 from tfrl.runtime import quiet
@@ -29,21 +30,26 @@ class ReplayConfig:
         capacity: Agent steps to keep.
         batch_size: Transitions in one update.
         mirror: Sample from a copy on the device (True), stream from Reverb (False), or mirror if it fits ('auto').
+        priorities: `@Prioritized()` draws transitions by their errors. None draws them uniformly.
     """
 
     capacity: int = 100_000
     batch_size: int = 256
     mirror: bool | str = "auto"
+    priorities: Prioritized | None = None
 
     def __post_init__(self) -> None:
         check_whole(self, 1, capacity=self.capacity, batch_size=self.batch_size)
         check_choice(self, (True, False, "auto"), mirror=self.mirror)
+        check_part(self, Prioritized, priorities=self.priorities)
 
 
 class Replay:
-    """Sampling has two halves: `fetch` runs on the host, and `batch` inside the compiled update."""
+    """An update goes: `fetch` on the host, `sample` and `record` inside its program, then `report` on the host."""
 
-    def __init__(self, windows: Windows, config: ReplayConfig, most_rows: int | None = None) -> None:
+    def __init__(
+        self, windows: Windows, config: ReplayConfig, most_rows: int | None = None, planned_updates: int = 1
+    ) -> None:
         """`most_rows`, if given, bounds what the run will insert, so that no more memory is set aside."""
         check_whole(config, 2 * windows.length, capacity=config.capacity)
         self.windows, self.config = windows, config
@@ -51,32 +57,74 @@ class Replay:
         self.bytes = self.rows * windows.row.itemsize
         mirrored = self.bytes < _MIRROR_SHARE * device.free_bytes() if config.mirror == "auto" else config.mirror
         self.mirror = Mirror(windows, self.rows) if mirrored else None
-        self.table = Table(windows, config.capacity)
-        self._stream: Iterator[tf.Tensor] = self.table.stream(config.batch_size)
-        if self.mirror:
-            self.fetched_spec = []
-            self.insert_program = device.program(
-                self.mirror.insert, [tf.TensorSpec([None, windows.row.itemsize], tf.uint8)]
-            )
-            self._insert = device.flat_caller(self.insert_program)
-        else:
-            self.fetched_spec = [tf.TensorSpec([config.batch_size, windows.length, windows.row.itemsize], tf.uint8)]
+        self.priorities = (
+            Priorities(config.priorities, windows, config.capacity, planned_updates) if config.priorities else None
+        )
+        self._reverb_prioritizes = bool(self.priorities and not self.mirror)
+        self.table = Table(windows, config.capacity, self._reverb_prioritizes)
+        self._stream: Iterator[Sample] = self.table.stream(config.batch_size)
+        self._keys: tf.Tensor = None
+
+        self.insert_program = device.program(self._store, [tf.TensorSpec([None, windows.row.itemsize], tf.uint8)])
+        self._insert = device.flat_caller(self.insert_program)
+        size = config.batch_size
+        streamed = [([size, windows.length, windows.row.itemsize], tf.uint8), ([size], tf.int64), ([size], tf.float32)]
+        self.fetched_spec = [] if self.mirror else [tf.TensorSpec(*spec) for spec in streamed]
 
     def insert(self, rows: np.ndarray) -> None:
-        self.table.insert(rows)
+        self._append(rows, self.priorities.highest.numpy() if self.priorities and self._reverb_prioritizes else 1.0)
+
+    def refill(self, first_row: int, blocks: Iterable[np.ndarray]) -> None:
+        """Put a resumed run's rows back, under their old numbers and with the priorities from its checkpoint."""
+        saved = self.priorities.values.numpy() if self.priorities else np.ones(self.config.capacity)
+        self.table.rows = first_row
         if self.mirror:
-            for start in range(0, len(rows), self.rows):
-                self._insert(as_bytes(rows[start : start + self.rows]))
+            self.mirror.start_at(first_row)
+        for rows in blocks:
+            self._append(rows, saved[(self.table.rows + np.arange(len(rows))) % self.config.capacity])
+        if self.priorities:
+            self.priorities.values.assign(saved)
+            self.priorities.rows.assign(self.table.rows)
 
     def fetch(self) -> list[tf.Tensor]:
-        return [] if self.mirror else [next(self._stream)]
+        if self.mirror:
+            return []
+        *fetched, self._keys = next(self._stream)
+        return fetched
 
-    def batch(self, rng: Rng, *fetched: tf.Tensor) -> Batch:
-        return (
-            self.mirror.sample(self.config.batch_size, rng) if self.mirror else self.windows.assemble_packed(*fetched)
-        )
+    def sample(self, horizon: Horizon, rng: Rng, *fetched: tf.Tensor) -> tuple[Batch, tf.Tensor]:
+        """A batch, and the numbers of the rows that end its transitions."""
+        size = self.config.batch_size
+        if self.mirror:
+            rows, priorities = self.priorities.draw(size, rng) if self.priorities else (self.mirror.draw(size, rng), 0)
+            batch = self.mirror.batch(rows, horizon)
+        else:
+            windows, rows, priorities = fetched
+            batch = self.windows.assemble_packed(windows, horizon)
+        return batch._replace(weight=self.priorities.weights(priorities)) if self.priorities else batch, rows
+
+    def record(self, rows: tf.Tensor, errors: tf.Tensor) -> list[tf.Tensor]:
+        """Take note of a batch's errors, inside the compiled update. Returns what `report` takes."""
+        return [self.priorities.update(rows, errors)] if self.priorities else []
+
+    def report(self, *recorded: tf.Tensor) -> None:
+        """Tell Reverb the new priorities of the batch that was fetched last."""
+        if self._reverb_prioritizes:
+            self.table.reprioritize(self._keys, *recorded)
 
     def close(self) -> None:
         with quiet():
             self._stream = iter(())
         self.table.close()
+
+    def _append(self, rows: np.ndarray, priorities: np.ndarray | float) -> None:
+        self.table.insert(rows, priorities)
+        if self.mirror or self.priorities:
+            for start in range(0, len(rows), self.rows):
+                self._insert(as_bytes(rows[start : start + self.rows]))
+
+    def _store(self, data: tf.Tensor) -> None:
+        if self.mirror:
+            self.mirror.insert(data)
+        if self.priorities:
+            self.priorities.insert(self.windows.unpack(data)["age"])

@@ -60,7 +60,7 @@ class Collector:
         # The learner acts during the warm-up too, because its noise schedule counts those calls.
         action = learner.act(self.env.observation)
         if self.agent_steps < schedule.random_steps:
-            action = self._random_action()
+            action = self.env.random_action(np.random.default_rng([self._seed, self.agent_steps, 2]))
         for _ in range(schedule.updates_before(self.agent_steps), schedule.updates_before(self.agent_steps + 1)):
             learner.update()
         learner.insert(self._step(action))
@@ -98,13 +98,13 @@ class Collector:
     def _begin_episode(self) -> np.ndarray:
         self.env.reset(episode_seed(self._seed, self.episodes))
         self.episodes, self.age, self._return = self.episodes + 1, 0, 0.0
-        return self._row(0, Step(0.0, 1.0, False, 0), 0)
+        return self._row(0, Step(0.0, 1.0, False, 0, 0.0), 0)
 
     def _step(self, action: np.ndarray) -> np.ndarray:
         step, age = self.env.step(action), (self.age or 0) + 1
         self.env_steps += step.env_steps
         self.agent_steps += 1
-        self._return += step.reward
+        self._return += step.score
         self.age = None if step.last else age
         if step.last:
             self.finished_returns.append(self._return)
@@ -112,7 +112,3 @@ class Collector:
 
     def _row(self, age: int, step: Step, action: Any) -> np.ndarray:
         return np.array([(age, step.reward, step.discount, action, *self.env.frame.values())], self.row)
-
-    def _random_action(self) -> np.ndarray:
-        spec, random = self.env.action_spec, np.random.default_rng([self._seed, self.agent_steps, 2])
-        return np.asarray(random.uniform(spec.minimum, spec.maximum), spec.dtype)

@@ -1,6 +1,6 @@
 """The policy as a SavedModel that TensorFlow alone can load."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,11 @@ from tf_agents.policies import PolicySaver
 
 from tfrl.agents.policy import Policy
 from tfrl.envs.environment import unwrap, wrap
+from tfrl.envs.pool import Observations
 from tfrl.errors import TfrlError
 from tfrl.runtime import quiet
 from tfrl.training import files
-
-Act = Callable[[Any], np.ndarray]  # From one observation to one action.
+from tfrl.training.evaluation import Act
 
 
 class Exporter:
@@ -49,10 +49,9 @@ class Exporter:
         with files.new_folder(folder) as draft, quiet():
             self._saver.save(str(draft))
 
-    def act(self, observation: Any) -> np.ndarray:
+    def act(self, observations: Observations) -> np.ndarray:
         """Act through the very function that is exported."""
-        inputs = wrap(observation)
-        return self._serve(*(tf.constant(inputs[name][None]) for name in self._names))["action"].numpy()[0]
+        return self._serve(*(tf.constant(observations[name]) for name in self._names))["action"].numpy()
 
 
 def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> Act:
@@ -67,8 +66,8 @@ def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> 
     serve = model.signatures["serving_default"]
     _check_fit(serve, wrap(observation_spec), action_shape)
 
-    def act(observation: Any, _keep_variables_alive: Any = model) -> np.ndarray:
-        return serve(**{name: tf.constant(x[None]) for name, x in wrap(observation).items()})["action"].numpy()[0]
+    def act(observations: Observations, _keep_variables_alive: Any = model) -> np.ndarray:
+        return serve(**{name: tf.constant(x) for name, x in observations.items()})["action"].numpy()
 
     return act
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import gin
 
-from tfrl.errors import TfrlError, check_positive, check_whole
+from tfrl.envs.atari_scores import same_game
+from tfrl.errors import TfrlError, check_positive, check_whole, given
 
 
 @gin.configurable
@@ -20,9 +21,12 @@ class Run:
         agent: Makes the agent from its specs and a seed, such as `@Sac`.
         env: The environment's name.
         seed: Sets the weights, the episodes and every random draw.
-        env_steps: The budget, in simulator steps.
+        env_steps: The budget, in simulator steps. On Atari a step is the protocol's four frames.
         eval_every: Simulator steps between evaluations. There is always one at the end.
         eval_episodes: Episodes in an evaluation.
+        interim_episodes: A lower number for all evaluations but the last.
+        eval_envs: Copies of the environment that play them side by side. By default there are up to 20 of dm_control's,
+            Atari's or Gymnasium's own tasks, and one of any other, which might be a robot.
         checkpoint_seconds: The longest time between checkpoints. Each evaluation writes one too.
         small_preset: The config to suggest when this one starts without a GPU.
     """
@@ -33,6 +37,8 @@ class Run:
     env_steps: int = 100_000
     eval_every: int = 10_000
     eval_episodes: int = 10
+    interim_episodes: int | None = None
+    eval_envs: int | None = None
     checkpoint_seconds: float = 120.0
     small_preset: str | None = None
 
@@ -41,6 +47,7 @@ class Run:
             raise TfrlError("The config names no agent. Include a shipped config, or set `Run.agent = @Sac`.")
         check_whole(self, 0, seed=self.seed)
         check_whole(self, 1, env_steps=self.env_steps, eval_every=self.eval_every, eval_episodes=self.eval_episodes)
+        check_whole(self, 1, **given(interim_episodes=self.interim_episodes, eval_envs=self.eval_envs))
         check_positive(self, checkpoint_seconds=self.checkpoint_seconds)
 
 
@@ -50,6 +57,6 @@ def per_task(values: Mapping[str, Any] = gin.REQUIRED) -> Any:
     # Resolving all of Run's bindings would call this function again. A deep copy resolves just the one.
     env = copy.deepcopy(gin.get_bindings(Run, resolve_references=False).get("env", Run.env))
     for pattern, value in values.items():
-        if fnmatch.fnmatchcase(str(env), pattern):
+        if fnmatch.fnmatchcase(str(env), pattern) or same_game(str(env), pattern):
             return value
     raise TfrlError(f"No pattern of {gin.current_scope_str()}/per_task.values matches {env}. Add '*' as the last.")

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tfrl import device
-from tfrl.envs.environment import Environment, EnvironmentConfig
+from tfrl.envs.atari_scores import human_normalized
+from tfrl.envs.environment import EnvironmentConfig
 from tfrl.errors import TfrlError
 from tfrl.training import export
-from tfrl.training.evaluation import score
+from tfrl.training.evaluation import evaluation_pool, score
 from tfrl.training.run_directory import RunDirectory
 from tfrl.training.video import Video
 
@@ -19,13 +20,17 @@ def evaluate(
 ) -> dict[str, Any]:
     record = directory.record()
     name, video = env_name or record["env"], Video() if gif else None
-    with contextlib.closing(Environment(name, EnvironmentConfig(**record["environment"]))) as env:
-        device.start(env.config.pixels)
+    envs = record["eval_envs"] if name == record["env"] else None
+    with contextlib.closing(evaluation_pool(name, EnvironmentConfig(**record["environment"]), episodes, envs)) as pool:
+        env = pool.first
+        if record["action_choices"] != env.action_choices:
+            raise TfrlError(f"The policy and {name} do not have the same discrete actions. Choose another --env.")
+        device.start(env.has_images)
         act = export.load(directory.policy, env.observation_spec, env.action_spec.shape)
-        result = score(env, act, episodes, record["seed"] if seed is None else seed, video)
+        result = score(pool, act, episodes, record["seed"] if seed is None else seed, video)
     if gif and video:
         if not video.frames:
             raise TfrlError(f"{name} draws no picture here, so there is no video. Leave out --video.")
         Path(gif).parent.mkdir(parents=True, exist_ok=True)
         Path(gif).write_bytes(video.gif())
-    return {"env": name, **result}
+    return {"env": name, **result, **human_normalized(name, result["return_mean"])}

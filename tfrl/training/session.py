@@ -13,12 +13,16 @@ import gin
 
 import tfrl
 from tfrl import config, device
+from tfrl.agents.on_policy import OnPolicyAgent
 from tfrl.envs import renderer
 from tfrl.errors import TfrlError
 from tfrl.training.console import say
-from tfrl.training.off_policy import OffPolicyLoop, OffPolicyParts
+from tfrl.training.loop import Loop
+from tfrl.training.off_policy import OffPolicyTrainer
+from tfrl.training.on_policy import OnPolicyTrainer
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
+from tfrl.training.trainer import Trainer
 
 _PACKAGES = ("tensorflow", "tf-agents", "dm-reverb", "dm-control", "mujoco", "gymnasium", "gin-config", "numpy")
 
@@ -31,19 +35,24 @@ def train(
     directory = RunDirectory(root_dir or _default_root(gin_files, run))
     directory.previous_record()
     with contextlib.ExitStack() as cleanup:
-        parts = OffPolicyParts(run, cleanup)
+        trainer = make_trainer(run, cleanup)
         loaded.check_all_used()
         # Only now is the directory made, so that a mistake in the command leaves nothing behind.
         cleanup.enter_context(directory.locked())
         if previous := directory.previous_record():
             _check_same_run(loaded, previous, run, directory)
         operative = gin.operative_config_str()
-        directory.write_record(_record(parts), operative)
-        _introduce(parts, directory)
-        loop = OffPolicyLoop(parts, directory, cleanup)
+        directory.write_record(_record(trainer), operative)
+        _introduce(trainer, directory)
+        loop = Loop(trainer, directory, cleanup)
         loop.summaries.config(0, operative)
         result = loop.train()
     return {"root_dir": str(directory.root), **result}
+
+
+def make_trainer(run: Run, cleanup: contextlib.ExitStack) -> Trainer:
+    on_policy = isinstance(run.agent, type) and issubclass(run.agent, OnPolicyAgent)
+    return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(run, cleanup)
 
 
 def _default_root(gin_files: Sequence[str | os.PathLike[str]], run: Run) -> Path:
@@ -61,26 +70,27 @@ def _check_same_run(loaded: config.Config, previous: Mapping[str, Any], run: Run
         raise TfrlError("\n".join([f"{directory.root} holds a run with other settings:", *lines, fix]))
 
 
-def _record(parts: OffPolicyParts) -> dict[str, Any]:
+def _record(trainer: Trainer) -> dict[str, Any]:
     return {
-        "env": parts.run.env,
-        "seed": parts.run.seed,
-        "env_steps": parts.run.env_steps,
+        "env": trainer.run.env,
+        "seed": trainer.run.seed,
+        "env_steps": trainer.run.env_steps,
         "device": device.describe(),
-        "precision": parts.agent.dtype.name,
+        "precision": trainer.agent.dtype.name,
         "renderer": renderer.find().backend,
         "versions": {"tfrl": tfrl.__version__} | {name: importlib.metadata.version(name) for name in _PACKAGES},
-        "environment": dataclasses.asdict(parts.env.config),
+        "environment": dataclasses.asdict(trainer.env.config),
+        "eval_envs": trainer.run.eval_envs,
+        "action_choices": trainer.env.action_choices,
         "settings": config.settings(),
     }
 
 
-def _introduce(parts: OffPolicyParts, directory: RunDirectory) -> None:
-    replay, found = parts.replay, renderer.find()
-    shapes = ", ".join(f"{name} {list(spec.shape)}" for name, spec in parts.env.frame_spec.items())
-    sampled = "mirrored on the device" if replay.mirror else "streamed from Reverb"
+def _introduce(trainer: Trainer, directory: RunDirectory) -> None:
+    found = renderer.find()
+    shapes = ", ".join(f"{name} {list(spec.shape)}" for name, spec in trainer.env.frame_spec.items())
     say(f"Run       {directory.root}")
-    say(f"Task      {parts.run.env}, action repeat {parts.env.config.action_repeat}, {shapes}")
-    say(f"Learner   {device.describe()}, {parts.agent.dtype.name}")
+    say(f"Task      {trainer.run.env}, action repeat {trainer.env.config.action_repeat}, {shapes}")
+    say(f"Learner   {device.describe()}, {trainer.agent.dtype.name}")
     say(f"Renderer  {found.backend}, {found.detail}" if found.backend else "Renderer  none works")
-    say(f"Replay    up to {replay.bytes / 1e6:,.1f} MB, {sampled}")
+    say(trainer.describe())

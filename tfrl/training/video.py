@@ -1,7 +1,6 @@
 """Recording an episode as a GIF."""
 
 import io
-import math
 import time
 
 import numpy as np
@@ -20,10 +19,6 @@ class Video:
         self.frames: list[Image.Image] = []
         self.seconds = 0.0  # Spent on capturing.
         self._stride, self._seen = 1, 0
-
-    def expect(self, steps: int) -> None:
-        """Given the episode's likely length, skip from the start the frames that would be thinned out later."""
-        self._stride = math.ceil(steps / _MOST_FRAMES)
 
     def capture(self, env: Environment) -> None:
         start = time.perf_counter()
