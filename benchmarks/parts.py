@@ -31,6 +31,10 @@ def build(options: argparse.Namespace, bindings: Sequence[str] = ()) -> Iterator
         yield make_trainer(Run(), cleanup)
 
 
+def precision(name: str) -> list[str]:
+    return [f"{networks}.precision = {name!r}" for networks in ("Networks", "ZeroShotNetworks")]
+
+
 def collect(parts: "OffPolicyTrainer", agent_steps: int) -> None:
     """Add random experience to the replay, without learning."""
     from tfrl.training.collector import Schedule

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from toys import TINY
@@ -14,11 +15,16 @@ from tfrl.training.run import Run
 from tfrl.training.session import make_trainer
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in config.SHIPPED.glob("*.gin")))
-def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch):
+@pytest.mark.parametrize("name", sorted({path.name for path in config.SHIPPED.glob("*.gin")} - {"random.gin"}))
+def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch, tmp_path):
     monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
     small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
     small += ["Replay.mirror = True", "Schedule.random_steps = 24", "Rollout.steps = 4", "Spr.filters = 8"]
+    small += ["ZeroShotNetworks.hidden = 8", "Dataset.batch_size = 4", "Rnd.hidden_sizes = (8,)"]
+    if name.startswith(("fb", "sf", "td3")):
+        widths = {"observation": 24, "action": 6, "discount": 1, "physics": 18}
+        np.savez(tmp_path / "walker.npz", **{n: np.random.default_rng(0).random((9, w)) for n, w in widths.items()})
+        small.append(f"Run.dataset = {str(tmp_path)!r}")
     config.Config([name], [*small, "ResidualEncoder.filters = (8, 8, 8)", "Networks.precision = 'bfloat16'"])
     with contextlib.ExitStack() as cleanup:
         trainer = make_trainer(Run(), cleanup)
@@ -31,7 +37,7 @@ def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch
             programs, step = [trainer.update_program], trainer.step
         while trainer.agent.train_step_counter < 2:
             step()
-        assert trainer.take_metrics()["critic/loss"] > 0
+        assert trainer.take_metrics()["critic/loss"] != 0
         for compiled in programs:
             assert compiled.experimental_get_tracing_count() == 1
             assert tf.int32 not in {variable.dtype for variable in compiled.get_concrete_function().variables}

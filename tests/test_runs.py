@@ -192,9 +192,7 @@ def test_the_export_holds_all_preprocessing_and_needs_only_tensorflow(tmp_path):
     tfrl.train("rad.gin", env=Robot, env_steps=100, root_dir=tmp_path, gin_bindings=[*TINY_PIXELS, "Crop.size = 12"])
     env = Environment("py:toys:Robot", EnvironmentConfig(**RunDirectory(tmp_path).record()["environment"]))
     env.reset(0)
-    expected = export.load(tmp_path / "policy", env.observation_spec, (1,))(
-        {n: x[None] for n, x in env.entries.items()}
-    )[0]
+    expected = export.actor(export.load(tmp_path / "policy"), env)({n: x[None] for n, x in env.entries.items()})[0]
     np.savez(tmp_path / "raw.npz", **{name: np.tile(x, 3)[None] for name, x in env.source.observe().items()})
     script = """
 import sys

@@ -99,6 +99,20 @@ class FarSides(Sides):
         return super().show() + 1000
 
 
+class Corridor(gymnasium.Env):
+    """Walk from 0 along a line that ends at ±1, and be paid your position. Always going right gets 15.5."""
+
+    action_space = observation_space = Box(-1.0, 1.0, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.steps = np.zeros(1, np.float32), 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.steps = np.clip(self.place + action / 10, -1, 1), self.steps + 1
+        return self.place, float(self.place[0]), False, self.steps == 20, {}
+
+
 class Unbounded(Sides):
     action_space = Box(-np.inf, np.inf, (1,))
 

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfrl import runtime
 from tfrl.errors import TfrlError
+
+if TYPE_CHECKING:
+    from tfrl.training.prompting import Task
 
 PathLike = str | os.PathLike[str]
 Env = str | Callable[[], Any]
@@ -18,6 +21,7 @@ def train(
     seed: int | None = None,
     env_steps: int | None = None,
     root_dir: PathLike | None = None,
+    dataset: PathLike | None = None,
     gin_bindings: str | Sequence[str] = (),
 ) -> dict[str, Any]:
     """Train, or resume the run in `root_dir`. Returns `root_dir` and the last row of its eval.csv.
@@ -28,11 +32,12 @@ def train(
         seed: Overrides `Run.seed`.
         env_steps: Overrides `Run.env_steps`, the budget in simulator steps.
         root_dir: The run's directory. By default it is under runs/, named after the config, task and seed.
+        dataset: A folder of episodes to learn from offline. `env_steps` then counts updates.
         gin_bindings: Lines of gin, applied after the files.
     """
     files = [gin_file] if isinstance(gin_file, str | os.PathLike) else list(gin_file)
     bindings = [gin_bindings] if isinstance(gin_bindings, str) else list(gin_bindings)
-    overrides = {"env": _env_name(env), "seed": seed, "env_steps": env_steps}
+    overrides = {"env": _env_name(env), "seed": seed, "env_steps": env_steps, "dataset": dataset and os.fspath(dataset)}
     bindings += [f"Run.{name} = {value!r}" for name, value in overrides.items() if value is not None]
     runtime.prepare()
     from tfrl.training import session
@@ -47,6 +52,7 @@ def evaluate(
     env: Env | None = None,
     seed: int | None = None,
     video: PathLike | None = None,
+    z: Any = None,
 ) -> dict[str, Any]:
     """Score a run's exported policy. Returns `env`, `return_mean`, `return_std` and `episodes`.
 
@@ -55,9 +61,10 @@ def evaluate(
     Args:
         root_dir: The run's directory.
         episodes: How many to play.
-        env: Another environment with the same observations and actions.
+        env: Another environment with the same observations and actions. A zero-shot run is prompted for its task.
         seed: Picks the episodes. By default they are those of the run's own evaluations.
         video: A .gif file to write the first episode to.
+        z: For a zero-shot run, the task to act on, such as `prompt(...).z`. The score is still the environment's.
     """
     from tfrl.training.run_directory import RunDirectory
 
@@ -70,7 +77,47 @@ def evaluate(
     runtime.prepare()
     from tfrl.training import scoring
 
-    return scoring.evaluate(directory, episodes, _env_name(env), seed, video)
+    return scoring.evaluate(directory, episodes, _env_name(env), seed, video, z)
+
+
+def prompt(
+    root_dir: PathLike,
+    *,
+    env: Env | None = None,
+    reward: Callable[[Any], Any] | None = None,
+    samples: tuple[Any, Any] | None = None,
+    goal: Any = None,
+) -> "Task":
+    """Get a zero-shot run's policy for a task, with no more learning. Name the task in exactly one way.
+
+    Args:
+        root_dir: The run's directory.
+        env: An environment of the same body, such as 'dmc:walker-run'.
+        reward: A function from states [N, D] to their rewards [N]. It is given a sample of the run's dataset.
+        samples: States [N, D] and their rewards [N]. The states should be spread as the dataset's are.
+        goal: A state [D] to reach.
+    """
+    from tfrl.training.run_directory import RunDirectory
+
+    if sum(way is not None for way in (env, reward, samples, goal)) != 1:
+        raise TfrlError("Name the task in exactly one way: by env, by goal, or from Python by reward or samples.")
+    directory = RunDirectory(root_dir)
+    directory.record()
+    runtime.prepare()
+    from tfrl import device
+    from tfrl.training.prompting import Task
+
+    device.start(pixels=False)
+    task = Task(directory)
+    if name := _env_name(env):
+        task.aim_at_env(name)
+    elif reward:
+        task.aim_at_function(reward)
+    elif samples is not None:
+        task.aim_at_samples(*samples)
+    else:
+        task.aim_at_goal(goal)
+    return task
 
 
 def _env_name(env: Env | None) -> str | None:

@@ -35,6 +35,9 @@ class Batch(NamedTuple):
     next_observation: Observation
     weight: tf.Tensor  # [B], each transition's factor in the loss.
     future: Future | None = None
+    # Only from a dataset.
+    later: Observation = None  # Some steps on in the same episode.
+    skill: tf.Tensor | None = None  # [B, d], what the collector was aiming at.
 
 
 class Rollout(NamedTuple):

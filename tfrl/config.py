@@ -22,15 +22,20 @@ SHIPPED = Path(__file__).parent / "gin_configs"
 _CONFIGURABLE_MODULES = (
     "tfrl.agents.curl",
     "tfrl.agents.drqv2",
+    "tfrl.agents.forward_backward",
     "tfrl.agents.ppo",
     "tfrl.agents.rainbow",
+    "tfrl.agents.random",
     "tfrl.agents.sac",
     "tfrl.agents.spr",
+    "tfrl.agents.successor_features",
+    "tfrl.agents.td3",
     "tfrl.agents.trpo",
     "tfrl.augment.geometric",
     "tfrl.augment.photometric",
     "tfrl.augment.states",
     "tfrl.training.off_policy",
+    "tfrl.training.offline",
     "tfrl.training.on_policy",
 )
 _QUOTING = """Text needs quotes, inside the shell's own: --gin_bindings="Networks.precision='float32'"."""

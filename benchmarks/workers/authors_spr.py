@@ -83,7 +83,13 @@ def main() -> None:
     use_checkout(options.spr)
     sys.path.insert(0, options.rlpyt)
     sys.modules["kornia.augmentation"] = sys.modules["kornia"].augmentation
-    unused = ("gym.envs.registration", "kornia.filters", "wandb", "rlpyt.experiments.configs.atari.dqn.atari_dqn", "rlpyt.utils.prog_bar")
+    unused = (
+        "gym.envs.registration",
+        "kornia.filters",
+        "wandb",
+        "rlpyt.experiments.configs.atari.dqn.atari_dqn",
+        "rlpyt.utils.prog_bar",
+    )
     sys.modules.update({name: MagicMock() for name in unused})
     torch.backends.cudnn.benchmark = True
     with contextlib.redirect_stdout(sys.stderr):

@@ -8,12 +8,15 @@ def main() -> None:
     flags = parts.parser(__doc__)
     flags.add_argument("--precision", default="auto")
     options = flags.parse_args()
-    with parts.build(options, [f"Networks.precision = {options.precision!r}"]) as built:
-        parts.collect(built, 300)
+    with parts.build(options, parts.precision(options.precision)) as built:
+        offline = built.run.dataset is not None
+        if not offline:
+            parts.collect(built, 300)
+        update = built.step if offline else built.learner.update
 
         def run(calls: int) -> None:
             for _ in range(calls):
-                built.learner.update()
+                update()
             built.take_metrics()
 
         serve(run)

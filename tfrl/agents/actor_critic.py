@@ -79,8 +79,11 @@ class ActorCriticAgent(OffPolicyAgent):
             view = self.views.draw(batch.next_observation, rng, str(i))
             latent = self.encoder(view, self.dtype, rng)
             slow = self.target_encoder(view, self.dtype, rng) if self.has_target_encoder else latent
-            values.append(self._value(self.actor(latent), partial(self.target_q, self.target_trunk(slow)), rng)[0])
+            values.append(self._next_value(latent, partial(self.target_q, self.target_trunk(slow)), rng))
         return averaged_target(batch.reward, batch.discount, tf.stack(values))
+
+    def _next_value(self, latent: Latent, q: Callable[[tf.Tensor], tf.Tensor], rng: Rng) -> tf.Tensor:
+        return self._value(self.actor(latent), q, rng)[0]
 
     def _update_critic(
         self, views: Sequence[Observation], batch: Batch, target: tf.Tensor, rng: Rng

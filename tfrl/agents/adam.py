@@ -41,7 +41,10 @@ class Adam(tf.Module):
 
     def minimize(self, loss: tf.Tensor, tape: tf.GradientTape, rate_scale: tf.Tensor | float = 1.0) -> None:
         """Take one step on this optimizer's weights, and on no others."""
-        gradients = self._clipped(tape.gradient(loss, self.weights))
+        self.apply(tape.gradient(loss, self.weights), rate_scale)
+
+    def apply(self, gradients: list[tf.Tensor | None], rate_scale: tf.Tensor | float = 1.0) -> None:
+        gradients = self._clipped(gradients)
         steps, rate = tf.cast(self.steps.assign_add(1), tf.float32), self._learning_rate * rate_scale
         beta1_power, beta2_power = self._beta1**steps, _BETA2**steps
         epsilon = self._epsilon * tf.sqrt(1.0 - beta2_power)

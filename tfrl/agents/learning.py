@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfrl.agents.adam import Adam
 from tfrl.agents.objectives import Objective
+from tfrl.agents.rnd import Rnd
 from tfrl.batch import Horizon
 from tfrl.errors import check_part, check_parts, check_positive, check_range, check_whole, given
 
@@ -72,6 +73,7 @@ class Learning:
         objectives: Auxiliary losses, such as `[@Spr()]`.
         resets: `@Resets()`, or None.
         annealing: `@Annealing()`, or None.
+        curiosity: `@Rnd()` explores: the agent ignores the task's reward, and seeks new states.
     """
 
     discount: float = 0.99
@@ -88,6 +90,7 @@ class Learning:
     objectives: Sequence[Objective] = ()
     resets: Resets | None = None
     annealing: Annealing | None = None
+    curiosity: Rnd | None = None
 
     def __post_init__(self) -> None:
         check_range(self, 0, 1, discount=self.discount, tau=self.tau, encoder_tau=self.encoder_tau or 0)
@@ -98,6 +101,7 @@ class Learning:
         check_parts(self, Objective, "Curl", objectives=self.objectives)
         check_part(self, Resets, resets=self.resets)
         check_part(self, Annealing, annealing=self.annealing)
+        check_part(self, Rnd, curiosity=self.curiosity)
 
     @property
     def future_steps(self) -> int:

@@ -50,7 +50,7 @@ class OffPolicyAgent(TFAgent):
         time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
         networks = networks or Networks()
         self.views, self.learning = views or Views(), learning or Learning()
-        self.objectives = list(self.learning.objectives)
+        self.objectives, self.curiosity = list(self.learning.objectives), self.learning.curiosity
         has_image = any(spec.shape.rank == 3 for spec in tf.nest.flatten(time_step_spec.observation))
         if self.objectives and not has_image:
             raise TfrlError("Learning.objectives shape an image encoder, and this observation has no image.")
@@ -102,7 +102,8 @@ class OffPolicyAgent(TFAgent):
 
     def draw_weights(self) -> None:
         """Give the networks fresh weights. A new agent already has some."""
-        initialize([self.encoder, *self._heads(), *self.objectives], self.weights_rng.next())
+        parts = [*self.objectives, *([self.curiosity] if self.curiosity else [])]
+        initialize([self.encoder, *self._heads(), *parts], self.weights_rng.next())
         for copy, online in self._copies():
             follow(copy, online)
 
@@ -112,7 +113,9 @@ class OffPolicyAgent(TFAgent):
 
     def update(self, batch: Batch) -> tuple[Metrics, tf.Tensor]:
         """One step of learning. Returns scalars to log, and each transition's error, [B], for its priority."""
-        metrics, errors = self._learn(self._with_flat_actions(batch), self.update_rng.next())
+        reward, curious = self.curiosity.reward(batch.observation) if self.curiosity else (batch.reward, {})
+        metrics, errors = self._learn(self._with_flat_actions(batch._replace(reward=reward)), self.update_rng.next())
+        metrics |= curious
         if self.learning.annealing:
             metrics |= {f"horizon/{name}": value for name, value in self.horizon()._asdict().items()}
         updates = self.train_step_counter.assign_add(1)
@@ -199,6 +202,8 @@ class OffPolicyAgent(TFAgent):
             latent = encoder(view, self.dtype)
         self._build_heads(latent, batch.action)
         self.momentum_trunk(latent)
+        if self.curiosity:
+            self.curiosity.build(observation)
         self._objectives_loss(batch, latent, self.trunk(latent), rng)
 
     def _train(self, experience: Trajectory, weights: tf.Tensor | None = None) -> LossInfo:

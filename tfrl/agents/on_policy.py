@@ -186,7 +186,10 @@ class OnPolicyAgent(TFAgent):
         statistics = [moments and (moments.mean.numpy(), moments.scale.numpy()) for moments in self.moments]
 
         def draw(*inputs: np.ndarray) -> np.ndarray:
-            parts = [standardize(x, known[0], known[1], np) if known else x for x, known in zip(inputs, statistics, strict=False)]
+            parts = [
+                standardize(x, known[0], known[1], np) if known else x
+                for x, known in zip(inputs, statistics, strict=False)
+            ]
             return pick(tanh_mlp(np.concatenate(parts, 1), weights, np) + inputs[-1], np)
 
         return draw

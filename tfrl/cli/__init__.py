@@ -4,12 +4,23 @@ import json
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from tfrl import api
 from tfrl.cli.flags import parser
 from tfrl.errors import Interrupted, TfrlError
 
-_COMMANDS = {"train": api.train, "evaluate": api.evaluate}
+
+def _prompt(export: str | None, value_map: str | None, **arguments: Any) -> dict[str, Any]:
+    task = api.prompt(**arguments)
+    if value_map:
+        task.plot_values(value_map)
+    if export:
+        task.save(export)
+    return {"z": task.z.tolist()}
+
+
+_COMMANDS = {"train": api.train, "evaluate": api.evaluate, "prompt": _prompt}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

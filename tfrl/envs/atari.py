@@ -1,6 +1,7 @@
 """Atari games under the 100k protocol (Kaiser et al., arXiv 1903.00374)."""
 
 import difflib
+from typing import Any
 
 import numpy as np
 from dm_env import specs
@@ -35,7 +36,7 @@ class AtariSource(Source):
         if game_id(game) not in roms:
             nearest = ", ".join(f"atari:{roms[near]}" for near in difflib.get_close_matches(game_id(game), roms, 3, 0))
             raise TfrlError(f"There is no Atari game {game!r}. The nearest are {nearest}.")
-        rom = ale_py.roms.get_rom_path(roms[game_id(game)])
+        rom: Any = ale_py.roms.get_rom_path(roms[game_id(game)])
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         if ale_py.ALEInterface.isSupportedROM(rom) is None:  # Loading it would end the process.
             raise TfrlError(f"The emulator cannot play atari:{game}, which is for several players.")
@@ -72,7 +73,7 @@ class AtariSource(Source):
         return Outcome(reward, 0.0 if terminal else 1.0, over)
 
     def observe(self) -> np.ndarray:
-        brighter = np.maximum(*self._screens, out=self._screens[0])
+        brighter = np.maximum(self._screens[0], self._screens[1], out=self._screens[0])
         return cv2.resize(brighter, (self._size, self._size), interpolation=cv2.INTER_AREA)
 
     def render(self, size: int) -> np.ndarray:

@@ -7,10 +7,13 @@ import numpy as np
 from dm_env import specs
 
 from tfrl.envs import renderer
-from tfrl.envs.sources import DmEnvSource, Outcome
+from tfrl.envs.sources import DmEnvSource, FloorPlan, Outcome
 from tfrl.errors import TfrlError
 
 _CAMERAS = {"quadruped": 2}  # As in the papers. Other domains use camera 0.
+# In these domains the state alone sets the reward. Others, such as reacher, draw their target into the model.
+_RESTORABLE = {"acrobot", "ball_in_cup", "cartpole", "cheetah", "hopper", "humanoid", "pendulum", "walker"}
+_RESTORABLE |= {"point_mass_maze", "quadruped"}
 
 
 class ControlSource(DmEnvSource):
@@ -55,16 +58,30 @@ class SuiteSource(ControlSource):
 
     def __init__(self, name: str, fast: bool) -> None:
         renderer.activate()
-        from dm_control import suite
+        from tfrl.envs.control_tasks import TASKS, maze_plan
 
-        tasks = {f"{domain}-{task}": (domain, task) for domain, task in suite.ALL_TASKS}
-        if name not in tasks:
-            nearest = ", ".join(f"dmc:{near}" for near in difflib.get_close_matches(name, tasks, cutoff=0.0))
+        if name not in TASKS:
+            nearest = ", ".join(f"dmc:{near}" for near in difflib.get_close_matches(name, TASKS, cutoff=0.0))
             raise TfrlError(f"dm_control has no task {name!r}. The nearest are {nearest}.")
-        domain, task = tasks[name]
-        super().__init__(suite.load(domain, task, task_kwargs={"random": 0}), _CAMERAS.get(domain, 0), fast)
+        domain = name.partition("-")[0]
+        super().__init__(TASKS[name](), _CAMERAS.get(domain, 0), fast)
+        self._plan = maze_plan() if domain == "point_mass_maze" else None
+        self._restorable = domain in _RESTORABLE
         size = sum(int(np.prod(spec.shape)) for spec in self.observation_spec.values())
         self.observation_spec = specs.Array((size,), np.float64)
 
     def observe(self) -> np.ndarray:
         return np.concatenate([np.ravel(value) for value in self._observation.values()])
+
+    def physics(self) -> np.ndarray | None:
+        return self.env.physics.get_state() if self._restorable else None
+
+    def reward_at(self, physics: np.ndarray, action: np.ndarray) -> float:
+        simulator = self.env.physics
+        simulator.set_state(physics)
+        simulator.set_control(action)
+        simulator.forward()
+        return float(self.env.task.get_reward(simulator))
+
+    def floor_plan(self) -> FloorPlan | None:
+        return self._plan

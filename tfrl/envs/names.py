@@ -11,9 +11,11 @@ import gymnasium
 
 from tfrl.envs import renderer
 from tfrl.envs.control import ControlSource, SuiteSource
+from tfrl.envs.gridworld import GridSource
 from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource
 from tfrl.errors import TfrlError
 
+FORMS = "dmc:DOMAIN-TASK, atari:GAME, gym:ID, grid:ROW-COLUMN or py:MODULE:FACTORY"
 _MUJOCO_TASKS = "gymnasium.envs.mujoco."
 _LONGEST_EPISODE = 27_000  # Steps, for a task without a limit, where a greedy policy may never finish.
 _SMALLEST_SCENE = 160  # Pixels. Enough for a video, and a ninth of what Gymnasium's MuJoCo tasks would draw.
@@ -27,18 +29,20 @@ def open_source(name: str, image_size: int, fast_rendering: bool) -> Source:
         from tfrl.envs.atari import AtariSource
 
         return AtariSource(rest, image_size)
+    if kind == "grid":
+        return GridSource(rest)
     if kind == "gym":
         return GymnasiumSource(_make_gymnasium(rest, max(image_size, _SMALLEST_SCENE)))
     if kind == "py":
         return _adapt(_call_factory(rest), name, fast_rendering)
-    raise TfrlError(f"{name!r} is no environment name. Write dmc:DOMAIN-TASK, atari:GAME, gym:ID or py:MODULE:FACTORY.")
+    raise TfrlError(f"{name!r} is no environment name. Write {FORMS}.")
 
 
 def is_simulator(name: str) -> bool:
     """Whether copies surely may run side by side. A user's own environment might be a robot."""
     kind, _, rest = name.partition(":")
     entry_point = getattr(gymnasium.registry.get(rest), "entry_point", None)
-    return kind in ("dmc", "atari") or (kind == "gym" and str(entry_point).startswith("gymnasium."))
+    return kind in ("dmc", "atari", "grid") or (kind == "gym" and str(entry_point).startswith("gymnasium."))
 
 
 def opens_anywhere(name: str) -> bool:

@@ -135,7 +135,8 @@ class _Worker:
 
 def serve(descriptor: int) -> None:
     """Be a worker, until the other end of the connection closes."""
-    connection, envs = Connection(descriptor), []
+    connection = Connection(descriptor)
+    envs: list[Environment] = []
     try:
         name, config, count = connection.recv()
         envs.extend(Environment(name, config) for _ in range(count))

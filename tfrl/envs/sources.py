@@ -20,6 +20,12 @@ class Outcome(NamedTuple):
     last: bool
 
 
+class FloorPlan(NamedTuple):
+    observations: np.ndarray  # [rows, columns, D], top row first.
+    free: np.ndarray  # [rows, columns], False inside a wall.
+    extent: tuple[float, float, float, float]  # The coordinates of the left, right, bottom and top edges.
+
+
 class Source(abc.ABC):
     """An environment, one simulator step at a time. Observing is apart from stepping, since it may have to render."""
 
@@ -45,6 +51,18 @@ class Source(abc.ABC):
 
     def render(self, size: int) -> np.ndarray | None:
         """An RGB picture of the scene, as near to `size` pixels square as the environment offers, if it draws one."""
+        return None
+
+    def physics(self) -> np.ndarray | None:
+        """The simulator's whole state, if `reward_at` can go back to it."""
+        return None
+
+    def reward_at(self, physics: np.ndarray, action: np.ndarray) -> float:
+        """This task's reward for a step that took `action` and ended in that state. It spoils the current episode."""
+        raise NotImplementedError
+
+    def floor_plan(self) -> FloorPlan | None:
+        """For a world in two dimensions, the places to draw a value map over."""
         return None
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """Basic layers.
 
-Convolutions keep float32 weights and compute in the type of their input. So one encoder learns in bfloat16,
+They keep float32 weights and compute in the type of their input. So one network learns in bfloat16,
 and acts and is exported in float32. All weights come from `initialize`, which XLA can compile.
 """
 
@@ -40,7 +40,8 @@ class Dense(Layer):
         draw(self.kernel, self.bias, self.init, self.gain, rng)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
+        # The result is float32. oneDNN's fused bfloat16 layer would take longer than a float32 one.
+        return tf.nn.bias_add(tf.cast(tf.matmul(x, tf.cast(self.kernel, x.dtype)), tf.float32), self.bias)
 
 
 class NoisyDense(Dense):

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrl import files
 from tfrl.errors import TfrlError
-from tfrl.training import files
 
 State = dict[str, Any]
 _KEPT = 2

@@ -45,13 +45,14 @@ class Learner(Protocol):
 class Collector:
     """Steps one environment, episode after episode, and turns what happens into replay rows."""
 
-    def __init__(self, env: Environment, seed: int) -> None:
+    def __init__(self, env: Environment, seed: int, records: bool = False) -> None:
         self.env, self._seed = env, seed
         self.row = row_dtype(env.frame_spec, env.action_spec)
         self.env_steps = self.agent_steps = self.episodes = 0
         self.age: int | None = None  # Agent steps into the episode, or None between episodes.
         self._return = 0.0
         self.finished_returns: list[float] = []  # For the caller to empty.
+        self.record: list[dict[str, Any]] | None = [] if records else None  # The latest episode, for a dataset.
 
     def advance(self, learner: Learner, schedule: Schedule) -> None:
         """One agent step. On a GPU the updates run while the simulator does."""
@@ -60,10 +61,16 @@ class Collector:
         # The learner acts during the warm-up too, because its noise schedule counts those calls.
         action = learner.act(self.env.observation)
         if self.agent_steps < schedule.random_steps:
-            action = self.env.random_action(np.random.default_rng([self._seed, self.agent_steps, 2]))
+            action = self._random_action()
         for _ in range(schedule.updates_before(self.agent_steps), schedule.updates_before(self.agent_steps + 1)):
             learner.update()
         learner.insert(self._step(action))
+
+    def wander(self) -> None:
+        """One random agent step, with no learner."""
+        if self.age is None:
+            self._begin_episode()
+        self._step(self._random_action())
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("env_steps", "agent_steps", "episodes", "age")}
@@ -111,4 +118,17 @@ class Collector:
         return self._row(age, step, action)
 
     def _row(self, age: int, step: Step, action: Any) -> np.ndarray:
+        if self.record is not None:
+            self._note(self.record, age, step, action)
         return np.array([(age, step.reward, step.discount, action, *self.env.frame.values())], self.row)
+
+    def _random_action(self) -> np.ndarray:
+        return self.env.random_action(np.random.default_rng([self._seed, self.agent_steps, 2]))
+
+    def _note(self, record: list[dict[str, Any]], age: int, step: Step, action: Any) -> None:
+        if age == 0:
+            record.clear()
+        spec, physics = self.env.action_spec, self.env.source.physics()
+        row = {"observation": self.env.observation, "action": np.full(spec.shape or 1, action, spec.dtype)}
+        row |= {"reward": np.array([step.reward], np.float32), "discount": np.array([step.discount], np.float32)}
+        record.append(row if physics is None else row | {"physics": physics})

@@ -1,6 +1,6 @@
 """The policy as a SavedModel that TensorFlow alone can load."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.policies import PolicySaver
 
+from tfrl import files
 from tfrl.agents.policy import Policy
-from tfrl.envs.environment import unwrap, wrap
+from tfrl.envs.environment import Environment, unwrap, wrap
 from tfrl.envs.pool import Observations
 from tfrl.errors import TfrlError
 from tfrl.runtime import quiet
-from tfrl.training import files
 from tfrl.training.evaluation import Act
 
 
@@ -23,7 +23,9 @@ class Exporter:
     Its input is `observation`, or one input for each entry of a dictionary. The cameras in `resized` take any size.
     """
 
-    def __init__(self, policy: Policy, train_step: tf.Variable, resized: Collection[str] = ()) -> None:
+    def __init__(
+        self, policy: Policy, train_step: tf.Variable, resized: Collection[str], signatures: Mapping[str, Any]
+    ) -> None:
         entries = dict(wrap(policy.time_step_spec.observation))
 
         def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -42,7 +44,7 @@ class Exporter:
         with quiet():
             self._saver = PolicySaver(policy, train_step=train_step)
         self._serve = tf.function(serve, input_signature=signature, autograph=False).get_concrete_function()
-        self._saver.signatures["serving_default"] = self._serve
+        self._saver.signatures.update(signatures, serving_default=self._serve)
         self._names = list(entries)
 
     def save(self, folder: Path) -> None:
@@ -54,20 +56,23 @@ class Exporter:
         return self._serve(*(tf.constant(observations[name]) for name in self._names))["action"].numpy()
 
 
-def load(folder: Path, observation_spec: Any, action_shape: tuple[int, ...]) -> Act:
-    """Load an export, for an environment with these observations and actions."""
+def load(folder: Path) -> Any:
     if not folder.is_dir():
         raise TfrlError(f"{folder} does not exist yet. Training writes it at each evaluation.")
     try:
         with quiet(), files.plain_name(folder) as name:
-            model = tf.saved_model.load(name)
+            return tf.saved_model.load(name)
     except (OSError, tf.errors.OpError) as error:
         raise TfrlError(f"{folder} is damaged. Run the training command again to rewrite it.") from error
-    serve = model.signatures["serving_default"]
-    _check_fit(serve, wrap(observation_spec), action_shape)
 
-    def act(observations: Observations, _keep_variables_alive: Any = model) -> np.ndarray:
-        return serve(**{name: tf.constant(x) for name, x in observations.items()})["action"].numpy()
+
+def actor(model: Any, env: Environment) -> Act:
+    """The policy of a loaded export, once it is known to fit the environment."""
+    _check_fit(model.signatures["serving_default"], env.entry_specs, env.action_spec.shape)
+
+    def act(observations: Observations) -> np.ndarray:
+        inputs = {name: tf.constant(x) for name, x in observations.items()}
+        return model.signatures["serving_default"](**inputs)["action"].numpy()
 
     return act
 

@@ -1,6 +1,7 @@
 """An off-policy agent and its replay, joined into compiled programs."""
 
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,17 +49,9 @@ class Learner:
         check_finite(self._variables, self.agent.train_step_counter)
 
     def seconds_per_update(self) -> float:
-        """Time an update on whatever the replay holds, even nothing, and undo it."""
-        saved = [variable.numpy() for variable in self._variables]
+        """On whatever the replay holds, even nothing."""
         fetched = [tf.zeros(spec.shape, spec.dtype) for spec in self.replay.fetched_spec]
-        self._update(*fetched)
-        start = time.perf_counter()
-        for _ in range(2):  # The actor may step on every second update only.
-            self._update(*fetched)[0].numpy()
-        seconds = (time.perf_counter() - start) / 2
-        for variable, value in zip(self._variables, saved, strict=True):
-            variable.assign(value)
-        return seconds
+        return seconds_per_call(lambda: self._update(*fetched), self._variables)
 
     def _act_on_one(self, *entries: tf.Tensor) -> tf.Tensor:
         observation = tf.nest.pack_sequence_as(self.agent.time_step_spec.observation, [x[None] for x in entries])
@@ -68,3 +61,16 @@ class Learner:
         batch, rows = self.replay.sample(self.agent.horizon(), self.sample_rng.next(), *fetched)
         metrics, errors = self.agent.update(batch)
         return [self.metrics.pack(metrics), *self.replay.record(rows, errors)]
+
+
+def seconds_per_call(update: Callable[[], list[tf.Tensor]], variables: Sequence[tf.Variable]) -> float:
+    """Time an update, and undo it."""
+    saved = [variable.numpy() for variable in variables]
+    update()
+    start = time.perf_counter()
+    for _ in range(2):  # The actor may step on every second update only.
+        update()[0].numpy()
+    seconds = (time.perf_counter() - start) / 2
+    for variable, value in zip(variables, saved, strict=True):
+        variable.assign(value)
+    return seconds

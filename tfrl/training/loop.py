@@ -33,7 +33,8 @@ class Loop:
         trainer.attach(directory, cleanup)
         self.summaries = cleanup.enter_context(contextlib.closing(Summaries(directory.tensorboard)))
         self._checkpoints = Checkpoints(directory.checkpoints, trainer.checkpoint)
-        self._exporter = Exporter(trainer.agent.policy, trainer.agent.train_step_counter, trainer.env.observer.resized)
+        agent, resized = trainer.agent, trainer.env.observer.resized
+        self._exporter = Exporter(agent.policy, agent.train_step_counter, resized, trainer.signatures())
         self._clock = Stopwatch()
         self._evaluations: list[dict[str, Any]] = []
         self._saved_at, self._logged_at, self._logged_steps = 0.0, 0.0, 0
@@ -96,6 +97,7 @@ class Loop:
         episodes = run.eval_episodes if final else min(run.eval_episodes, run.interim_episodes or run.eval_episodes)
         video = Video() if final or self._clock.seconds >= self._next_video_at else None
         self._trainer.check_finite()
+        self._trainer.prepare_policy()
         result = score(self._pool, act, episodes, run.seed, video)
         self._evaluations.append({"env_steps": step, **result, "wall_s": round(self._clock.seconds, 1)})
         self._save()
@@ -107,7 +109,8 @@ class Loop:
         if video:
             self.summaries.video(step, video)
             self._next_video_at = self._clock.seconds + video.seconds / _VIDEO_SHARE
-        self.summaries.views(step, self._trainer.agent.views, env.observation, env.frame)
+        if env.has_images:
+            self.summaries.views(step, self._trainer.agent.views, env.observation, env.frame)
         self.summaries.flush()
         progress.show("eval", result["return_mean"])
         human = "".join(f", human-normalised {value:.3f}" for value in normalized.values())
@@ -136,6 +139,7 @@ class Loop:
                 say(f"Resuming at {state['env_steps']} steps, and loading its experience.")
         self._trainer.restore(state)
         if self._evaluations:
+            self._trainer.prepare_policy()
             self._publish()
 
     def _say_how_long(self) -> None:

@@ -6,26 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.errors import check_whole
 from tfrl.replay.journal import Journal
 from tfrl.replay.replay import Replay, ReplayConfig
 from tfrl.replay.windows import Windows
 from tfrl.training.checkpoints import State
-from tfrl.training.collector import Collector, Schedule
+from tfrl.training.collecting import CollectingTrainer
+from tfrl.training.collector import Schedule
 from tfrl.training.learner import Learner
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
-from tfrl.training.trainer import Trainer
-
-_LOG_EVERY = 250  # Agent steps.
 
 
-class OffPolicyTrainer(Trainer):
+class OffPolicyTrainer(CollectingTrainer):
     def __init__(self, run: Run, cleanup: contextlib.ExitStack) -> None:
         self.schedule, replay_config = Schedule(), ReplayConfig()
-        super().__init__(run, cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig()))))
-        self.collector, env, learning = Collector(self.env, run.seed), self.env, self.agent.learning
+        super().__init__(run, cleanup)
+        env, learning = self.env, self.agent.learning
         check_whole(self.schedule, learning.steps_ahead, random_steps=self.schedule.random_steps)
 
         self._agent_steps = math.ceil(run.env_steps / env.config.action_repeat)
@@ -42,17 +39,10 @@ class OffPolicyTrainer(Trainer):
         self.learner = Learner(self.agent, self.replay, run.seed)
         self.checkpoint = self.learner.checkpoint
 
-    @property
-    def env_steps(self) -> int:
-        return self.collector.env_steps
-
     def attach(self, directory: RunDirectory, cleanup: contextlib.ExitStack) -> None:
+        super().attach(directory, cleanup)
         journal = Journal(directory.checkpoints / "replay", self.collector.row)
         self._journal = cleanup.enter_context(contextlib.closing(journal))
-
-    def step(self) -> bool:
-        self.collector.advance(self, self.schedule)
-        return self.collector.agent_steps % _LOG_EVERY == 0
 
     def act(self, observation: Any) -> np.ndarray:
         return self.learner.act(observation)
@@ -65,15 +55,14 @@ class OffPolicyTrainer(Trainer):
         self._journal.append(rows)
 
     def take_metrics(self) -> dict[str, float]:
-        returns, self.collector.finished_returns = self.collector.finished_returns, []
-        return self.learner.metrics.take() | ({"train/return": float(np.mean(returns))} if returns else {})
+        return self.learner.metrics.take() | super().take_metrics()
 
     def check_finite(self) -> None:
         self.learner.check_finite()
 
     def state(self) -> State:
         self._journal.close()
-        return {"collector": self.collector.state(), "rows": self._journal.rows}
+        return super().state() | {"rows": self._journal.rows}
 
     def check(self, state: State) -> None:
         self._journal.check(self._first_row(state), state["rows"])
@@ -81,16 +70,14 @@ class OffPolicyTrainer(Trainer):
     def prune(self, oldest: State) -> None:
         self._journal.forget(self._first_row(oldest))
 
-    def restore(self, state: State | None) -> None:
+    def restore(self, state: State | None, episode: np.ndarray | None = None) -> None:
         self._journal.rewind(state["rows"] if state else 0)
-        if state is None:
-            return
-        collected, first, episode = state["collector"], self._first_row(state), None
-        if collected["env_steps"] < self.run.env_steps:
+        if state and state["env_steps"] < self.run.env_steps:
+            first, age = self._first_row(state), state["collector"]["age"]
             self.replay.refill(first, self._journal.read(first))
-            if collected["age"] is not None and (start := state["rows"] - collected["age"] - 1) >= first:
+            if age is not None and (start := state["rows"] - age - 1) >= first:
                 episode = np.concatenate(list(self._journal.read(start)))
-        self.collector.restore(collected, episode)
+        super().restore(state, episode)
 
     def describe(self) -> str:
         sampled = "mirrored on the device" if self.replay.mirror else "streamed from Reverb"
@@ -100,6 +87,9 @@ class OffPolicyTrainer(Trainer):
         done = self.collector.agent_steps
         updates = self.agent.planned_updates - self.schedule.updates_before(done)
         return (self._agent_steps - done) * step_seconds + updates * self.learner.seconds_per_update()
+
+    def _advance(self) -> None:
+        self.collector.advance(self, self.schedule)
 
     def _first_row(self, state: State) -> int:
         # One more than the replay holds, which tells the mirror that its oldest rows have lost their past.

@@ -9,7 +9,7 @@ from typing import Any
 import gin
 
 from tfrl.envs.atari_scores import same_game
-from tfrl.errors import TfrlError, check_positive, check_whole, given
+from tfrl.errors import TfrlError, check_choice, check_positive, check_whole, given
 
 
 @gin.configurable
@@ -22,6 +22,7 @@ class Run:
         env: The environment's name.
         seed: Sets the weights, the episodes and every random draw.
         env_steps: The budget, in simulator steps. On Atari a step is the protocol's four frames.
+            With a `dataset` there is no simulator, and this counts updates.
         eval_every: Simulator steps between evaluations. There is always one at the end.
         eval_episodes: Episodes in an evaluation.
         interim_episodes: A lower number for all evaluations but the last.
@@ -29,6 +30,8 @@ class Run:
             Atari's or Gymnasium's own tasks, and one of any other, which might be a robot.
         checkpoint_seconds: The longest time between checkpoints. Each evaluation writes one too.
         small_preset: The config to suggest when this one starts without a GPU.
+        dataset: A folder of episodes to learn from, offline. `env` is then only for evaluation and for rewards.
+        writes_dataset: An off-policy run writes its episodes to `dataset/`.
     """
 
     agent: Callable[..., Any] | None = None
@@ -41,6 +44,8 @@ class Run:
     eval_envs: int | None = None
     checkpoint_seconds: float = 120.0
     small_preset: str | None = None
+    dataset: str | None = None
+    writes_dataset: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.agent):
@@ -48,6 +53,7 @@ class Run:
         check_whole(self, 0, seed=self.seed)
         check_whole(self, 1, env_steps=self.env_steps, eval_every=self.eval_every, eval_episodes=self.eval_episodes)
         check_whole(self, 1, **given(interim_episodes=self.interim_episodes, eval_envs=self.eval_envs))
+        check_choice(self, (True, False), writes_dataset=self.writes_dataset)
         check_positive(self, checkpoint_seconds=self.checkpoint_seconds)
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tfrl import files
 from tfrl.errors import TfrlError
-from tfrl.training import files
 
 FORMAT_VERSION = 1
 EVAL_COLUMNS = ("env_steps", "return_mean", "return_std", "episodes", "wall_s")
@@ -20,6 +20,7 @@ class RunDirectory:
         self.root = Path(root).expanduser()
         self.policy, self.checkpoints = self.root / "policy", self.root / "checkpoints"
         self.tensorboard, self._record = self.root / "tensorboard", self.root / "run.json"
+        self.dataset, self.labels = self.root / "dataset", self.root / "labels.npz"
 
     def record(self) -> dict[str, Any]:
         """The content of run.json."""

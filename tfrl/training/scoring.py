@@ -11,12 +11,18 @@ from tfrl.envs.environment import EnvironmentConfig
 from tfrl.errors import TfrlError
 from tfrl.training import export
 from tfrl.training.evaluation import evaluation_pool, score
+from tfrl.training.prompting import Task, is_zero_shot
 from tfrl.training.run_directory import RunDirectory
 from tfrl.training.video import Video
 
 
 def evaluate(
-    directory: RunDirectory, episodes: int, env_name: str | None, seed: int | None, gif: str | os.PathLike[str] | None
+    directory: RunDirectory,
+    episodes: int,
+    env_name: str | None,
+    seed: int | None,
+    gif: str | os.PathLike[str] | None,
+    z: Any = None,
 ) -> dict[str, Any]:
     record = directory.record()
     name, video = env_name or record["env"], Video() if gif else None
@@ -26,7 +32,12 @@ def evaluate(
         if record["action_choices"] != env.action_choices:
             raise TfrlError(f"The policy and {name} do not have the same discrete actions. Choose another --env.")
         device.start(env.has_images)
-        act = export.load(directory.policy, env.observation_spec, env.action_spec.shape)
+        model = export.load(directory.policy)
+        act = export.actor(model, env)
+        if z is not None:
+            Task(directory, model).aim_at_z(z)
+        elif is_zero_shot(model):
+            Task(directory, model).aim_at_env(name)
         result = score(pool, act, episodes, record["seed"] if seed is None else seed, video)
     if gif and video:
         if not video.frames:

@@ -14,11 +14,15 @@ import gin
 import tfrl
 from tfrl import config, device
 from tfrl.agents.on_policy import OnPolicyAgent
+from tfrl.agents.random import RandomAgent
+from tfrl.agents.zero_shot import ZeroShotAgent
 from tfrl.envs import renderer
 from tfrl.errors import TfrlError
+from tfrl.training.collecting import CollectingTrainer
 from tfrl.training.console import say
 from tfrl.training.loop import Loop
 from tfrl.training.off_policy import OffPolicyTrainer
+from tfrl.training.offline import OfflineTrainer
 from tfrl.training.on_policy import OnPolicyTrainer
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
@@ -51,8 +55,18 @@ def train(
 
 
 def make_trainer(run: Run, cleanup: contextlib.ExitStack) -> Trainer:
-    on_policy = isinstance(run.agent, type) and issubclass(run.agent, OnPolicyAgent)
-    return (OnPolicyTrainer if on_policy else OffPolicyTrainer)(run, cleanup)
+    def is_a(kind: type) -> bool:
+        return isinstance(run.agent, type) and issubclass(run.agent, kind)
+
+    if is_a(OnPolicyAgent):
+        if run.dataset is not None or run.writes_dataset:
+            raise TfrlError("PPO and TRPO neither read nor write a dataset. Use an off-policy config, such as sac.gin.")
+        return OnPolicyTrainer(run, cleanup)
+    if run.dataset is not None and run.writes_dataset:
+        raise TfrlError("This config collects a dataset, so it takes no --dataset. To learn from one, use fb.gin.")
+    if is_a(RandomAgent):
+        return CollectingTrainer(run, cleanup)
+    return (OfflineTrainer if is_a(ZeroShotAgent) or run.dataset is not None else OffPolicyTrainer)(run, cleanup)
 
 
 def _default_root(gin_files: Sequence[str | os.PathLike[str]], run: Run) -> Path:
@@ -64,6 +78,8 @@ def _check_same_run(loaded: config.Config, previous: Mapping[str, Any], run: Run
     changes = loaded.differences(previous["settings"])
     if run.env_steps >= previous["env_steps"]:
         changes.pop("Run.env_steps", None)
+    if "None" not in changes.get("Run.dataset", ()):
+        changes.pop("Run.dataset", None)  # It may have moved. The trainer checks its content.
     if changes:
         lines = [f"  {name}: {before} -> {now}" for name, (before, now) in changes.items()]
         fix = "Use the same settings to resume it, or another --root_dir. Only --env_steps may change, upwards."

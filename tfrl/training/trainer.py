@@ -58,6 +58,13 @@ class Trainer(abc.ABC):
     def attach(self, directory: RunDirectory, cleanup: contextlib.ExitStack) -> None:  # noqa: B027
         """Open any files of its own."""
 
+    def prepare_policy(self) -> None:  # noqa: B027
+        """Make the agent's policy ready to be evaluated and exported."""
+
+    def signatures(self) -> dict[str, Any]:
+        """Further functions for the export."""
+        return {}
+
     def check(self, state: State) -> None:  # noqa: B027
         """Raise if its files lack something that this checkpoint needs."""
 

@@ -10,8 +10,15 @@ PARTIAL = ".partial"
 
 
 def write_text(path: Path, text: str) -> None:
+    with new_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a name to write to. That file takes the place of `path` after the block."""
     draft = path.with_name(path.name + PARTIAL)
-    draft.write_text(text, encoding="utf-8")
+    yield draft
     _sync(draft)
     draft.replace(path)
     _sync(path.parent)
