@@ -1,6 +1,7 @@
 import contextlib
 import functools
 
+import gin
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -54,6 +55,14 @@ def test_a_game_is_matched_however_it_is_spelt():
 def test_the_action_repeat_follows_the_task(task, repeat):
     config.Config(["drq.gin"], [f"Run.env = 'dmc:{task}'"])
     assert EnvironmentConfig().action_repeat == repeat
+
+
+def test_the_operative_config_keeps_each_tasks_settings(tmp_path):
+    config.Config(["drq.gin"], ["Run.env = 'dmc:cheetah-run'"])
+    before = Run().env, EnvironmentConfig()
+    (tmp_path / "operative.gin").write_text(gin.operative_config_str())
+    config.Config([tmp_path / "operative.gin"])
+    assert (Run().env, EnvironmentConfig()) == before
 
 
 def test_the_task_may_come_from_a_macro():

@@ -46,7 +46,7 @@ def test_orthonormality_is_lowest_near_minus_d():
 
 
 def make(kind, action=CONTINUOUS, tau=0.01, **settings):
-    networks, learning = ZeroShotNetworks(D, 6, 5, 7, "float32"), ZeroShotLearning(noise=0, tau=tau)
+    networks, learning = ZeroShotNetworks(D, 6, 5, 7, precision="float32"), ZeroShotLearning(noise=0, tau=tau)
     agent, jitter = (
         kind(time_step_spec(tf.TensorSpec([3])), action, 0, networks, learning, **settings),
         np.random.default_rng(1),

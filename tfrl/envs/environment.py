@@ -10,7 +10,7 @@ import numpy as np
 from dm_env import specs
 
 from tfrl.envs.names import open_source
-from tfrl.envs.observer import BARE, Frame, Observer
+from tfrl.envs.observer import BARE, Frame, Observer, all_finite
 from tfrl.errors import TfrlError, check_choice, check_whole
 
 
@@ -99,9 +99,9 @@ class Environment:
         self._frames.extend([*[filler] * (self.config.frame_stack - 1), first])
 
     def step(self, action: np.ndarray) -> Step:
-        if not np.isfinite(action).all():
+        action = np.asarray(action, self.source.action_spec.dtype)
+        if not all_finite(action):
             raise TfrlError(f"The policy chose a non-finite action, {action}. Its weights have diverged.")
-        action = np.array(action, self.source.action_spec.dtype)
         reward, discount, last, env_steps = 0.0, 1.0, False, 0
         while env_steps < self.config.action_repeat and not last:
             outcome = self.source.step(action.copy())

@@ -1,5 +1,6 @@
 """Turning what an environment shows into what an agent takes: uint8 images and float32 vectors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ class Observer:
             self.spec = {name: self._converted_spec(name, spec) for name, (_, spec) in self._entries.items()}
         if not self.spec:
             raise TfrlError("The environment shows only images. Use a pixel config, such as sac_pixels.gin.")
+        self._choices = {name: _choices(spec) for name, (_, spec) in self._entries.items()}
+        self._images = images
         # The cameras whose frames are resized, which the export must be able to do too.
         self.resized = [n for n in sorted(images) if pixels and declared[n][1].shape[:2] != (image_size, image_size)]
 
@@ -73,7 +76,7 @@ class Observer:
         except (LookupError, TypeError) as error:
             raise TfrlError(f"The environment broke its spec: its observation has no entry {name!r}.") from error
         value = np.asarray(observation)
-        image = _is_image(spec)
+        image = name in self._images
         if value.shape != tuple(spec.shape) or (value.dtype != np.uint8 if image else value.dtype.kind not in "biuf"):
             raise TfrlError(
                 f"The environment broke its spec: {name} should be {np.dtype(spec.dtype)} {list(spec.shape)}, "
@@ -81,12 +84,12 @@ class Observer:
             )
         if image:
             return self._resize(np.atleast_3d(value))
-        if choices := _choices(spec):
+        if choices := self._choices[name]:
             if int(value) not in choices:
                 raise TfrlError(f"The environment broke its spec: {name} should be in {choices}, and is {value}.")
             value = np.arange(choices.start, choices.stop) == value
         vector = value.astype(np.float32).ravel()
-        if not np.isfinite(vector).all():
+        if not all_finite(vector):
             raise TfrlError(f"The environment returned a non-finite {name}: {vector}.")
         return vector
 
@@ -97,6 +100,11 @@ class Observer:
         # Channel by channel, since Pillow would take a fourth one, such as depth, for transparency.
         planes = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in np.moveaxis(image, 2, 0)]
         return np.stack([np.asarray(plane) for plane in planes], axis=-1)
+
+
+def all_finite(x: np.ndarray) -> bool:
+    # For a small array this takes a third of the time of NumPy's own test, and it runs at every step.
+    return all(map(math.isfinite, x.ravel().tolist())) if x.size <= 32 else bool(np.isfinite(x).all())
 
 
 def _name(path: tuple[Any, ...]) -> str:

@@ -2,8 +2,11 @@
 
 import multiprocessing
 import os
+import pickle
+import select
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -15,6 +18,7 @@ from tfrl.envs.names import opens_anywhere
 from tfrl.errors import TfrlError
 
 Observations = dict[str, np.ndarray]  # By entry name, with one row for each environment that was asked.
+_AWAKE_SECONDS = 1e-3
 _STATES_PER_PROCESS = 4  # With fewer, and nothing to draw, a message costs more than the steps that it asks for.
 
 
@@ -107,14 +111,14 @@ class _Worker:
 
     def send(self, *message: Any) -> None:
         try:
-            self._connection.send(message)
+            _send(self._connection, message)
         except OSError:
             self.receive()  # It has ended, and may have said why.
             raise
 
     def receive(self) -> Any:
         try:
-            reply = self._connection.recv()
+            reply = _receive(self._connection)
         except (EOFError, OSError) as error:
             raise TfrlError(
                 f"A process that runs {self._name} ended with status {self._process.wait()}. "
@@ -142,8 +146,8 @@ def serve(descriptor: int) -> None:
         envs.extend(Environment(name, config) for _ in range(count))
         group = Group(envs)
         while True:
-            method, *arguments = connection.recv()
-            connection.send(getattr(group, method)(*arguments))
+            method, *arguments = _receive(connection)
+            _send(connection, getattr(group, method)(*arguments))
     except TfrlError as error:
         connection.send(error)
     except (EOFError, ConnectionError):
@@ -152,6 +156,20 @@ def serve(descriptor: int) -> None:
     finally:
         for env in envs:
             env.close()
+
+
+def _send(connection: Connection, message: Any) -> None:
+    connection.send_bytes(pickle.dumps(message))  # `send` would set up a new pickler of its own each time.
+
+
+def _receive(connection: Connection) -> Any:
+    # Waking a process takes longer than a step of most simulators, so it stays awake for a moment.
+    deadline = time.perf_counter() + _AWAKE_SECONDS
+    waiting = select.poll()
+    waiting.register(connection, select.POLLIN)
+    while not waiting.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
+    return connection.recv()
 
 
 def _is_closed(connection: Connection) -> bool:

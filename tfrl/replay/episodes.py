@@ -92,5 +92,5 @@ class EpisodeWriter:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, ValueError) as error:
-        raise TfrlError(f"{path} is cut short, damaged or no episode ({error}). Replace or remove it.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, IndexError, ValueError) as error:
+        raise TfrlError(f"{path} is cut short, unreadable or no episode ({error}). Replace or remove it.") from error

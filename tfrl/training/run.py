@@ -59,10 +59,11 @@ class Run:
 
 @gin.configurable
 def per_task(values: Mapping[str, Any] = gin.REQUIRED) -> Any:
-    """The value of the first pattern, such as 'dmc:walker-*', that matches the run's environment."""
+    """The value of the longest pattern, such as 'dmc:walker-*', that matches the run's environment."""
     # Resolving all of Run's bindings would call this function again. A deep copy resolves just the one.
     env = copy.deepcopy(gin.get_bindings(Run, resolve_references=False).get("env", Run.env))
-    for pattern, value in values.items():
+    # Their order cannot count, because operative.gin sorts them.
+    for pattern, value in sorted(values.items(), key=lambda item: (-len(item[0].replace("*", "")), item[0])):
         if fnmatch.fnmatchcase(str(env), pattern) or same_game(str(env), pattern):
             return value
-    raise TfrlError(f"No pattern of {gin.current_scope_str()}/per_task.values matches {env}. Add '*' as the last.")
+    raise TfrlError(f"No pattern of {gin.current_scope_str()}/per_task.values matches {env}. Add '*' for the rest.")
