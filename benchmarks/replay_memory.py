@@ -9,6 +9,7 @@ def main() -> None:
     flags = parts.parser(__doc__)
     flags.add_argument("--capacity", type=int, default=20_000)
     flags.add_argument("--rendered", type=int, default=1000, help="real steps, inserted over and over")
+    flags.add_argument("--laps", type=int, default=4, help="times that the capacity is inserted")
     options = flags.parse_args()
     with parts.build(options, [f"Replay.capacity = {options.capacity}"]) as built:
         rows, insert = [], built.learner.insert
@@ -27,7 +28,7 @@ def main() -> None:
         tenth = options.capacity // 10
         early, full = fill_to(tenth), fill_to(options.capacity)
         print(f"{options.env}: {(full - early) / (options.capacity - tenth) / 1000:.1f} kB a step")
-        print("MB after 1 to 4 times the capacity:", [fill_to(n * options.capacity) // 10**6 for n in range(1, 5)])
+        print("MB after each lap:", [fill_to(lap * options.capacity) // 10**6 for lap in range(1, options.laps + 1)])
 
 
 if __name__ == "__main__":

@@ -21,7 +21,12 @@ def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch
     monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
     small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
     small += ["Replay.mirror = True", "Schedule.random_steps = 24", "Rollout.steps = 4", "Spr.filters = 8"]
-    small += ["ZeroShotNetworks.hidden = 8", "Dataset.batch_size = 4", "Rnd.hidden_sizes = (8,)"]
+    small += [
+        "ZeroShotNetworks.hidden = 8",
+        "ZeroShotNetworks.precision = 'bfloat16'",
+        "Dataset.batch_size = 4",
+        "Rnd.hidden_sizes = (8,)",
+    ]
     if name.startswith(("fb", "sf", "td3")):
         widths = {"observation": 24, "action": 6, "discount": 1, "physics": 18}
         np.savez(tmp_path / "walker.npz", **{n: np.random.default_rng(0).random((9, w)) for n, w in widths.items()})

@@ -48,9 +48,8 @@ def wants_aligned_channels(dtype: tf.DType) -> bool:
 
 def free_bytes() -> int:
     """Memory that the device can still give to this process."""
-    if has_gpu():
-        return next(d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU")
-    return psutil.virtual_memory().available
+    limits = [d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU"] if has_gpu() else []
+    return limits[0] if limits else psutil.virtual_memory().available
 
 
 def compute_dtype(precision: str) -> tf.DType:

@@ -14,15 +14,15 @@ _EVAL_ENVS = 20
 _LARGEST_KEPT = 4096  # Values. Larger variables start as zeros, and the `initialize` program draws the weights.
 
 
-def write(folder: Path, programs: dict[str, tuple[Any, list[Any]]], facts: dict[str, Any]) -> None:
-    """`programs` gives each one's Python function and input specs."""
+def write(folder: Path, programs: dict[str, tuple[Any, list[Any]]], facts: dict[str, Any], kept: Any = ()) -> None:
+    """`programs` gives each one's Python function and input specs. `kept` variables keep their values at any size."""
     import tensorflow as tf
 
     from tfrl import device
 
     folder.mkdir(parents=True, exist_ok=True)
     slots: dict[int, int] = {}
-    state, values, described = [], {}, {}
+    state, values, described, whole = [], {}, {}, {id(variable.handle) for variable in kept}
     for name, (function, specs) in programs.items():
         program = device.program(function, specs)
         concrete = program.get_concrete_function()
@@ -32,7 +32,7 @@ def write(folder: Path, programs: dict[str, tuple[Any, list[Any]]], facts: dict[
                 is_variable = captured.dtype == tf.resource
                 spec = captured._handle_data.shape_and_type[0] if is_variable else captured
                 shape, dtype = tf.TensorShape(spec.shape), tf.as_dtype(spec.dtype)
-                if not is_variable or shape.num_elements() <= _LARGEST_KEPT:
+                if not is_variable or id(captured) in whole or shape.num_elements() <= _LARGEST_KEPT:
                     value = tf.raw_ops.ReadVariableOp(resource=captured, dtype=dtype) if is_variable else captured
                     values[str(len(state))] = value.numpy()
                 state.append({"shape": shape.as_list(), "dtype": dtype.name})
@@ -54,7 +54,7 @@ def main() -> None:
 
     device.has_gpu = lambda: True  # Trace the programs that a GPU would get.
     for seed in options.seeds.split(","):
-        bindings = [f"Run.seed = {seed}", f"Networks.precision = {options.precision!r}", "Replay.mirror = True"]
+        bindings = [f"Run.seed = {seed}", *parts.precision(options.precision), "Replay.mirror = True"]
         with parts.build(options, bindings) as built:
             _export(built, options.out / seed)
 
@@ -62,26 +62,34 @@ def main() -> None:
 def _export(built: Any, folder: Path) -> None:
     import tensorflow as tf
 
-    agent, learner, row = built.agent, built.learner, built.collector.row
+    agent = built.agent
     seen, eval_envs = agent.time_step_spec.observation, min(built.run.eval_episodes, _EVAL_ENVS)
     programs = {
         "initialize": (agent.draw_weights, []),
+        "greedy": (agent.policy.act, [tf.TensorSpec([eval_envs, *seen.shape], seen.dtype)]),
+    }
+    settings = ("env", "seed", "env_steps", "eval_every", "eval_episodes", "interim_episodes")
+    facts = {
+        "run": {name: getattr(built.run, name) for name in settings},
+        "environment": dataclasses.asdict(built.env.config),
+        "eval_envs": eval_envs,
+    }
+    if built.run.dataset is not None:
+        labels = built.dataset.labels
+        programs["update"] = built.update_program.python_function, []
+        if hasattr(agent, "set_task"):
+            specs = [tf.TensorSpec(labels.observation.shape), tf.TensorSpec([len(labels.observation)])]
+            programs["prompt"] = agent.set_task, specs
+        write(folder, programs, facts, built.dataset.variables)
+        labels.save(folder / "labels.npz")
+        return
+    learner, row = built.learner, built.collector.row
+    programs |= {
         "insert": (built.replay.insert_program.python_function, [tf.TensorSpec([1, row.itemsize], tf.uint8)]),
         "act": (learner.act_program.python_function, learner.act_program.input_signature),
-        "greedy": (agent.policy.act, [tf.TensorSpec([eval_envs, *seen.shape], seen.dtype)]),
         "update": (learner.update_program.python_function, []),
     }
-    facts = {
-        "run": {
-            name: getattr(built.run, name)
-            for name in ("env", "seed", "env_steps", "eval_every", "eval_episodes", "interim_episodes")
-        },
-        "environment": dataclasses.asdict(built.env.config),
-        "schedule": dataclasses.asdict(built.schedule),
-        "eval_envs": eval_envs,
-        "row": row.descr,
-    }
-    write(folder, programs, facts)
+    write(folder, programs, facts | {"schedule": dataclasses.asdict(built.schedule), "row": row.descr})
 
 
 if __name__ == "__main__":

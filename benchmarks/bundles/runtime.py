@@ -28,7 +28,7 @@ class Bundle:
             jnp.array(values[str(slot)]) if str(slot) in values else jnp.zeros(spec["shape"], spec["dtype"])
             for slot, spec in enumerate(self.manifest["state"])
         ]
-        names = names or list(self.manifest["programs"])
+        names = [name for name in self.manifest["programs"] if names is None or name in names]
         with ThreadPoolExecutor() as pool:
             self._programs = dict(zip(names, pool.map(self._compile, names), strict=True))
 

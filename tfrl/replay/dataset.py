@@ -72,6 +72,10 @@ class Dataset:
         self._row_of_transition = _empty([self.transitions], np.int64)
         self.labels = self._load(paths, lengths, np.random.default_rng([seed, 3]))
 
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*self._fields.values(), self._row_of_transition]
+
     def sample(self, discount: float, rng: Rng) -> Batch:
         size = self._config.batch_size
         rows = tf.gather(self._row_of_transition, rng.integers([size], 0, self.transitions, tf.int64))

@@ -89,10 +89,15 @@ class OfflineTrainer(Trainer):
 
     def describe(self) -> str:
         data = self.dataset
-        return (
+        text = (
             f"Dataset   {data.episodes:,} of {data.episodes_found:,} episodes, "
             f"{data.transitions:,} transitions, {data.bytes / 1e6:,.1f} MB"
         )
+        if self._zero_shot and not self._prompt[1].numpy().any():
+            text += (
+                f"\n{self.run.env} rewards none of the sampled states, so its evaluations will have no task to go on."
+            )
+        return text
 
     def seconds_left(self, step_seconds: float) -> float:
         return (self.run.env_steps - self._updates) * seconds_per_call(self._update, self._variables)

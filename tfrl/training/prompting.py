@@ -91,12 +91,10 @@ class Task:
         self.aim_at_samples(states, reward(states.copy()))
 
     def aim_at_env(self, name: str) -> None:
-        if name == self._record["env"]:
-            return  # The export is already aimed there.
         labels = Labels.load(self._directory.labels)
         with self._opened(name) as env:
             export.actor(self._model, env)
-            self.aim_at_samples(labels.observation, labels.rewards(env, collected_there=False))
+            self.aim_at_samples(labels.observation, labels.rewards(env, collected_there=name == self._record["env"]))
 
     def _for_task(self, signature: str, result: str, states: Any) -> np.ndarray:
         batch = _numbers("The states", np.atleast_2d(states), (len(np.atleast_2d(states)), self._state_size))
