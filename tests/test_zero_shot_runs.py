@@ -17,12 +17,13 @@ from tfrl.envs.gridworld import CELLS, observation_of
 SMALL = ["ZeroShotNetworks.size = 8", "ZeroShotNetworks.hidden = 32", "ZeroShotNetworks.branch = 16"]
 SMALL += ["ZeroShotNetworks.embedding_hidden = 32", "ZeroShotNetworks.precision = 'float32'", "Dataset.batch_size = 64"]
 SMALL += ["ZeroShotLearning.rate = 3e-3", "ZeroShotLearning.discount = 0.8", "ZeroShotLearning.tau = 0.1"]
+SMALL += ["ZeroShotNetworks.gate = True"]
 
 
 @pytest.fixture(scope="module")
 def corridor(tmp_path_factory):
     root = tmp_path_factory.mktemp("corridor")
-    tfrl.train("random.gin", env="py:toys:Corridor", env_steps=3000, root_dir=root)
+    tfrl.train("random.gin", env="py:toys:WholeCorridor", env_steps=3000, root_dir=root)
     return root
 
 

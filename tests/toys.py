@@ -113,6 +113,14 @@ class Corridor(gymnasium.Env):
         return self.place, float(self.place[0]), False, self.steps == 20, {}
 
 
+class WholeCorridor(Corridor):
+    """Starts anywhere, so that random play covers it."""
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.steps = np.random.default_rng(seed).uniform(-1, 1, 1).astype(np.float32), 0
+        return self.place, {}
+
+
 class Unbounded(Sides):
     action_space = Box(-np.inf, np.inf, (1,))
 

@@ -91,6 +91,8 @@ class Task:
         self.aim_at_samples(states, reward(states.copy()))
 
     def aim_at_env(self, name: str) -> None:
+        if name == self._record["env"] and self.z.any():
+            return  # The export is already aimed there, and its own z repeats the run's evaluation exactly.
         labels = Labels.load(self._directory.labels)
         with self._opened(name) as env:
             export.actor(self._model, env)
