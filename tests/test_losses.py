@@ -72,5 +72,5 @@ def test_n_step_return_equals_a_loop(steps):
             break
         reward, discount, kept = reward + discount * r, discount * 0.9 * d, kept + 1
     rewards, discounts, inside = zip(*steps, strict=True)
-    found = n_step_return(t([rewards]), t([discounts]), tf.constant([inside]), 0.9)
+    found = n_step_return(t([rewards]), t([discounts]), tf.constant([inside]), len(steps), 0.9)
     np.testing.assert_allclose(np.ravel(found), [reward, discount, kept], atol=1e-5)
