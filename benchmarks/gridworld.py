@@ -20,9 +20,9 @@ NEXT = np.array([[CELLS.tolist().index(after(cell, a).tolist()) for a in range(l
 def compare(root: Path) -> dict[str, float]:
     runtime.prepare()
     from tfrl.config import Config
+    from tfrl.session import make_trainer
     from tfrl.training.checkpoints import Checkpoints
     from tfrl.training.run import Run
-    from tfrl.training.session import make_trainer
 
     Config([root / "operative.gin"])
     with contextlib.ExitStack() as cleanup:

@@ -23,8 +23,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def build(options: argparse.Namespace, bindings: Sequence[str] = ()) -> Iterator[Any]:
     runtime.prepare()
     from tfrl.config import Config
+    from tfrl.session import make_trainer
     from tfrl.training.run import Run
-    from tfrl.training.session import make_trainer
 
     Config([options.gin_file], [f"Run.env = {options.env!r}", *bindings, *options.bindings])
     with contextlib.ExitStack() as cleanup:

@@ -24,6 +24,7 @@ def main() -> None:
         *(geometric.Shift(8), geometric.Crop(), geometric.Translate(120), geometric.Window(), geometric.Cutout()),
         *(geometric.ColorCutout(), geometric.Flip(0.5), geometric.Rotate(0.7), photometric.Intensity(0.2)),
         *(photometric.Grayscale(0.5), photometric.RandomConvolution(), photometric.ColorJitter()),
+        photometric.Overlay(),
         *(states.AmplitudeScaling(0.4, 1.6), states.GaussianNoise(0.3)),
     ]
     folder = Path(__file__).parent / "images"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tfrl import TfrlError
 from tfrl.augment.base import Views
 from tfrl.augment.geometric import ColorCutout, Crop, Cutout, Flip, Rotate, Shift, Translate, Window
-from tfrl.augment.photometric import ColorJitter, Grayscale, Intensity, RandomConvolution
+from tfrl.augment.photometric import ColorJitter, Grayscale, Intensity, Overlay, RandomConvolution
 from tfrl.augment.states import AmplitudeScaling, GaussianNoise
 from tfrl.rng import Rng
 
@@ -16,7 +16,8 @@ STACKS = tf.constant(np.tile(FRAME, (64, 1, 1, 3)))  # Equal samples, each of th
 VECTORS = tf.ones([64, 5])
 FOR_IMAGES = [
     *(Shift(2), Crop(8), Translate(15), Window(6), Cutout(2, 5), ColorCutout(2, 5), Flip(0.5), Rotate(0.5)),
-    *(Intensity(), Grayscale(0.5), RandomConvolution(), ColorJitter()),
+    *(Intensity(), Grayscale(0.5), RandomConvolution(), ColorJitter(), Overlay()),
+    *(RandomConvolution(3, True), RandomConvolution(1, True)),
 ]
 
 
@@ -86,9 +87,21 @@ def test_grayscale_and_intensity():
 
 
 def test_random_convolution_is_a_convolution():
-    kernel = Rng(1).normal([3, 3, 64, 3, 3])[:, :, 7] * np.sqrt(1 / 27)
+    kernel = Rng(1).normal([64, 3, 3, 3, 3])[7] * np.sqrt(1 / 27)
     expected = tf.nn.conv2d(FRAME[None].astype(np.float32), kernel, 1, "SAME")[0]
     np.testing.assert_allclose(drawn(RandomConvolution())[7, ..., :3], expected, atol=1e-2)
+
+
+def test_the_squashed_convolution_repeats_the_edge_and_ends_in_a_sigmoid():
+    padded = np.pad(FRAME / 255, [(1, 1), (1, 1), (0, 0)], "edge").astype(np.float32)
+    expected = tf.sigmoid(tf.nn.conv2d(padded[None], Rng(1).normal([64, 3, 3, 3, 3])[7], 1, "VALID"))[0]
+    np.testing.assert_allclose(drawn(RandomConvolution(squashed=True))[7, ..., :3], 255 * expected, atol=1e-2)
+
+
+def test_an_overlay_adds_a_picture_whose_corners_run_together():
+    added = drawn(Overlay(0.25, 2)) - 0.75 * STACKS.numpy()
+    assert 0 <= added.min() < added.max() <= 255 / 4
+    np.testing.assert_allclose(added, np.linspace(added[:, 0], added[:, -1], 12, axis=1), atol=1e-3)
 
 
 def test_color_jitter_without_spread_changes_nothing():

@@ -11,9 +11,10 @@ import tfrl
 from tfrl import TfrlError, config, device
 from tfrl.agents.curl import Curl
 from tfrl.envs.environment import EnvironmentConfig
+from tfrl.session import make_trainer
+from tfrl.training.meta import MetaTrainer
 from tfrl.training.off_policy import OffPolicyTrainer
 from tfrl.training.run import Run
-from tfrl.training.session import make_trainer
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in config.SHIPPED.glob("*.gin")} - {"random.gin"}))
@@ -31,7 +32,16 @@ def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch
         widths = {"observation": 24, "action": 6, "discount": 1, "physics": 18}
         np.savez(tmp_path / "walker.npz", **{n: np.random.default_rng(0).random((9, w)) for n, w in widths.items()})
         small.append(f"Run.dataset = {str(tmp_path)!r}")
-    config.Config([name], [*small, "ResidualEncoder.filters = (8, 8, 8)", "Networks.precision = 'bfloat16'"])
+    before = []
+    if name == "pretrain.gin":
+        shapes = {"observation": (48, 48, 9), "action": (1,), "discount": (1,)}
+        np.savez(tmp_path / "a.npz", **{n: np.ones((9, *shape), np.uint8) for n, shape in shapes.items()})
+        before, small = (
+            ["curl_small.gin"],
+            [*small, f"Run.dataset = {str(tmp_path)!r}", "Environment.image_size = 48", "Crop.size = 44"],
+        )
+    small += ["Reptile.episodes = 1", "Adaptation.warm_up = 123"]
+    config.Config([*before, name], [*small, "ResidualEncoder.filters = (8, 8, 8)", "Networks.precision = 'bfloat16'"])
     with contextlib.ExitStack() as cleanup:
         trainer = make_trainer(Run(), cleanup)
         if name == "curl_small.gin":  # It has every kind of layer, and QR is slow to compile.
@@ -39,11 +49,13 @@ def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch
         if isinstance(trainer, OffPolicyTrainer):
             programs = trainer.learner.act_program, trainer.learner.update_program, trainer.replay.insert_program
             step = functools.partial(trainer.collector.advance, trainer.learner, trainer.schedule)
+        elif isinstance(trainer, MetaTrainer):
+            programs, step = [trainer.learner.update_program], trainer.step
         else:
             programs, step = [trainer.update_program], trainer.step
         while trainer.agent.train_step_counter < 2:
             step()
-        assert trainer.take_metrics()["critic/loss"] != 0
+        assert trainer.take_metrics()["curl/loss" if before else "critic/loss"] != 0
         for compiled in programs:
             assert compiled.experimental_get_tracing_count() == 1
             assert tf.int32 not in {variable.dtype for variable in compiled.get_concrete_function().variables}

@@ -38,11 +38,13 @@ class Roll(Augmentation):
         return tf.roll(x, self.calls, axis=1)
 
 
-def make(kind, n=1, m=1, centred=False, **learning):
+def make(kind, n=1, m=1, centred=False, strong=False, **learning):
     roll = Roll()
     networks = Networks(lambda: Encoder((4, 4), (2, 1), centred=centred), lambda: Trunk(5), (8,), "float32")
     specs = time_step_spec(tf.TensorSpec((9, 9, 3), tf.uint8)), BoundedTensorSpec((2,), tf.float32, -1, 1)
-    agent = kind(*specs, networks=networks, views=Views([roll], n, m), learning=Learning(**learning))
+    agent = kind(
+        *specs, networks=networks, views=Views([roll], n, m, strong=[roll] * strong), learning=Learning(**learning)
+    )
     jitter = np.random.default_rng(1)
     for layer in (agent.encoder, agent.actor, agent.trunk, agent.q, *targets(agent)):
         for weight in layer.weights:  # Away from the start, where biases are zero and the targets are copies.
@@ -122,6 +124,24 @@ def test_drq(noises, n, m):
     assert float(metrics["actor/loss"]) == pytest.approx(actor_loss, rel=1e-4)
     # Adam's first step is its rate, against the sign of α (H - H*).
     assert agent.log_temperature.numpy() == pytest.approx(np.log(0.1) - 1e-3 * np.sign(2 - log_prob.mean()), abs=1e-6)
+
+
+def test_svea_fits_a_plain_and_a_strong_view_to_a_plain_target(noises):
+    agent, before = make(SacAgent, strong=True), make(SacAgent, strong=True)
+    metrics, _ = agent.update(BATCH)
+
+    # The view is rolled by 1, its strong copy by 2 more, and the next observation by 3.
+    action, log_prob = sac_sample(before, encode(before.encoder, NEXT, 3), noises[0])
+    features = project(before.target_trunk, encode(before.target_encoder, NEXT, 3))
+    target = REWARD + DISCOUNT * (q_heads(before.target_q, features, action).min(0) - 0.1 * log_prob)
+    plain, strong = (project(before.trunk, encode(before.encoder, OBSERVATION, rolled)) for rolled in (1, 1 + 2))
+    errors = [((q_heads(before.q, features, ACTION) - target) ** 2).mean(1).sum() for features in (plain, strong)]
+    assert float(metrics["critic/loss"]) == pytest.approx(0.5 * errors[0] + 0.5 * errors[1], rel=1e-4)
+
+    latent = encode(agent.encoder, OBSERVATION, 1)
+    action, log_prob = sac_sample(before, latent, noises[1])
+    actor_loss = (0.1 * log_prob - q_heads(agent.q, project(agent.trunk, latent), action).min(0)).mean()
+    assert float(metrics["actor/loss"]) == pytest.approx(actor_loss, rel=1e-4)
 
 
 def test_drqv2(noises):

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from tfrl import TfrlError, device
 from tfrl.batch import Horizon
 from tfrl.replay import journal
+from tfrl.replay.items import NAME
 from tfrl.replay.mirror import Mirror
 from tfrl.replay.replay import Replay, ReplayConfig
 from tfrl.replay.rows import as_bytes, row_dtype
-from tfrl.replay.table import NAME, Table
+from tfrl.replay.table import Table
 from tfrl.replay.windows import Windows
 from tfrl.rng import Rng
 

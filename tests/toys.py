@@ -121,6 +121,29 @@ class WholeCorridor(Corridor):
         return self.place, {}
 
 
+class Biased(Sides):
+    """A family of tasks: name the side, plus an offset that is not shown. Perfect play gets 0."""
+
+    offset = 0.0
+
+    def set_context(self, draw):
+        self.offset = draw("offset") / 2
+
+    def step(self, action):
+        error = (float(action[0]) - 4) / 2 - (self.side / 2 + self.offset)
+        observation, _, *rest = super().step(action)
+        return observation, -abs(error), *rest
+
+
+class Signed(Sides):
+    """Shows the process that plays it, and the step."""
+
+    observation_space = Box(-1.0, 1.0, (3,))
+
+    def show(self):
+        return np.array([self.side, os.getpid() % 1000 / 1e6, self.steps / 10], np.float32)
+
+
 class Unbounded(Sides):
     action_space = Box(-np.inf, np.inf, (1,))
 

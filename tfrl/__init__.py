@@ -7,8 +7,19 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
-from tfrl.api import evaluate, prompt, train
+from tfrl.api import adapt, collect, evaluate, prompt, report, serve_replay, sweep, train
 from tfrl.errors import Interrupted, TfrlError
 
-__all__ = ["Interrupted", "TfrlError", "evaluate", "prompt", "train"]
+__all__ = [
+    "Interrupted",
+    "TfrlError",
+    "adapt",
+    "collect",
+    "evaluate",
+    "prompt",
+    "report",
+    "serve_replay",
+    "sweep",
+    "train",
+]
 __version__ = "0.1.0"

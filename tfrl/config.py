@@ -34,6 +34,8 @@ _CONFIGURABLE_MODULES = (
     "tfrl.augment.geometric",
     "tfrl.augment.photometric",
     "tfrl.augment.states",
+    "tfrl.distributed.plan",
+    "tfrl.training.meta",
     "tfrl.training.off_policy",
     "tfrl.training.offline",
     "tfrl.training.on_policy",
@@ -44,13 +46,19 @@ _QUOTING = """Text needs quotes, inside the shell's own: --gin_bindings="Network
 class Config:
     """Loads files, then bindings, into gin's global state."""
 
-    def __init__(self, files: Sequence[str | os.PathLike[str]], bindings: Sequence[str] = ()) -> None:
+    def __init__(
+        self, files: Sequence[str | os.PathLike[str]], bindings: Sequence[str] = (), inherited: bool = False
+    ) -> None:
+        """`inherited` files are another run's record, and may hold settings that this one does not use."""
         for module in _CONFIGURABLE_MODULES:
             importlib.import_module(module)
         gin.clear_config()
+        self.name = "+".join(Path(file).stem for file in files)
         self._users: dict[str, str] = {}  # Where the user, and not a shipped file, set each name.
         for name in files:
             self._load(_find(name, Path()), ())
+        if inherited:
+            self._users.clear()
         for binding in bindings:
             self._parse(binding, "--gin_bindings", Path(), ())
         for reference in gin_internals.iterate_references(gin_internals._CONFIG, to=gin.get_configurable("gin.macro")):
@@ -99,6 +107,11 @@ class Config:
                         name = _bind(statement)
                     if not shipped:
                         self._users[name] = where
+
+
+def run_bindings(flags: Mapping[str, Any]) -> list[str]:
+    """The lines of gin for those of `Run`'s settings that flags gave."""
+    return [f"Run.{name} = {value!r}" for name, value in flags.items() if value is not None]
 
 
 def settings() -> dict[str, str]:

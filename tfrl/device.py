@@ -59,7 +59,7 @@ def compute_dtype(precision: str) -> tf.DType:
     return tf.as_dtype(precision)
 
 
-def program(function: Callable[..., Any], signature: Sequence[Any], tiny: bool = False) -> Any:
+def program(function: Callable[..., Any], signature: Sequence[Any] | None, tiny: bool = False) -> Any:
     """Make one graph of `function`: an XLA program on a GPU, and oneDNN kernels, which are faster, on a CPU.
 
     A `tiny` network's operations take less time than dispatching them does, so there XLA wins on a CPU too.

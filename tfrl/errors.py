@@ -42,6 +42,11 @@ def check_positive(owner: object, **settings: object) -> None:
         _require(isinstance(value, Real) and 0 < float(value) < math.inf, owner, name, value, "a number above 0")
 
 
+def check_text(owner: object, **settings: object) -> None:
+    for name, value in settings.items():
+        _require(isinstance(value, str), owner, name, value, "text in quotes")
+
+
 def check_choice(owner: object, choices: Collection[object], **settings: object) -> None:
     for name, value in settings.items():
         _require(value in choices, owner, name, value, "one of " + ", ".join(map(repr, choices)))

@@ -1,12 +1,23 @@
 """Writing files and folders so that a crash leaves the old version or the new one, never a part."""
 
 import contextlib
+import fcntl
 import os
+import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfrl.errors import TfrlError
+
 PARTIAL = ".partial"
+
+
+def plain_word(text: str) -> str:
+    """`text` as one harmless file name. A long one keeps its start, and a checksum of the whole."""
+    word = re.sub(r"[^\w.+=-]|^\.", "-", text)
+    return word if len(word.encode()) <= 200 else f"{word[:45]}-{zlib.crc32(word.encode()):08x}"
 
 
 def write_text(path: Path, text: str) -> None:
@@ -53,6 +64,18 @@ def opened(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Create a folder, and keep other processes out. The kernel drops the lock however this one ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with opened(folder) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise TfrlError(refusal) from error
+        yield
 
 
 def remove_folder(path: Path) -> None:

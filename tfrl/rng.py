@@ -1,23 +1,30 @@
 """Stateless random numbers: every draw follows from the run's seed and a counter in the checkpoint."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfrl import across
+
 
 class Rng:
-    """The random numbers of one call of a program. Each draw differs from the one before."""
+    """The random numbers of one call of a program. Each draw differs from the one before.
 
-    def __init__(self, seed: int, name: str = "", count: Any = 0) -> None:
+    Among replicas, a draw's first axis is taken for the batch, and each gets its own rows of one global draw.
+    Draws that are not `per_row`, such as of weights, are the same in all.
+    """
+
+    def __init__(self, seed: int, name: str = "", count: Any = 0, per_row: bool = True) -> None:
         self._key = int(np.random.SeedSequence([seed, zlib.crc32(name.encode())]).generate_state(1)[0])
-        self._count = count
+        self._count, self._per_row = count, per_row
         self._draws = 0
 
-    def fork(self, name: str) -> "Rng":
+    def fork(self, name: str, per_row: bool = True) -> "Rng":
         """An independent generator. Two forks of one name give the same numbers."""
-        return Rng(self._key, name, self._count)
+        return Rng(self._key, name, self._count, per_row and self._per_row)
 
     def split(self) -> "Rng":
         """A generator that is independent of every other."""
@@ -25,14 +32,20 @@ class Rng:
         return self.fork(f"split {self._draws}")
 
     def normal(self, shape: Any) -> tf.Tensor:
-        return tf.random.stateless_normal(shape, self._next_seed())
+        return self._draw(tf.random.stateless_normal, shape)
 
     def uniform(self, shape: Any, low: float = 0.0, high: float = 1.0) -> tf.Tensor:
-        return tf.random.stateless_uniform(shape, self._next_seed(), low, high)
+        return self._draw(tf.random.stateless_uniform, shape, low, high)
 
     def integers(self, shape: Any, low: Any, high: Any, dtype: tf.DType = tf.int32) -> tf.Tensor:
         """Whole numbers from `low` up to, but without, `high`."""
-        return tf.random.stateless_uniform(shape, self._next_seed(), low, high, dtype)
+        return self._draw(tf.random.stateless_uniform, shape, low, high, dtype)
+
+    def _draw(self, function: Callable[..., tf.Tensor], shape: Any, *arguments: Any) -> tf.Tensor:
+        index, count = across.place()
+        if count == 1 or not self._per_row or not (shape := tf.unstack(shape)):
+            return function(shape, self._next_seed(), *arguments)
+        return function([count * shape[0], *shape[1:]], self._next_seed(), *arguments)[index::count]
 
     def _next_seed(self) -> tf.Tensor:
         self._draws += 1
@@ -43,13 +56,13 @@ class Rng:
 class RngStream(tf.Module):
     """Hands out a new `Rng` each time that the program runs."""
 
-    def __init__(self, seed: int, name: str) -> None:
+    def __init__(self, seed: int, name: str, per_row: bool = True) -> None:
         super().__init__(name=name)
-        self._seed = seed
+        self._seed, self._per_row = seed, per_row
         self.count = counter()
 
     def next(self) -> Rng:
-        return Rng(self._seed, self.name, self.count.assign_add(1))
+        return Rng(self._seed, self.name, self.count.assign_add(1), self._per_row)
 
 
 def counter() -> tf.Variable:

@@ -7,7 +7,8 @@ from functools import partial
 import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 
-from tfrl.agents.objectives import Metrics
+from tfrl.agents.adam import Adam
+from tfrl.agents.objectives import Metrics, objectives_loss
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.policy import ActionScale
 from tfrl.batch import Batch, Observation
@@ -46,7 +47,7 @@ class ActorCriticAgent(OffPolicyAgent):
 
     def _learn(self, batch: Batch, rng: Rng) -> tuple[Metrics, tf.Tensor]:
         """Augment, critic, actor, targets, and then the objectives in an Adam step of their own."""
-        views = [self.views.draw(batch.observation, rng, str(i)) for i in range(self.views.of_observation)]
+        views = self.views.for_q_loss(batch.observation, rng)
         latent, metrics, errors = self._update_critic(views, batch, self.target(batch, rng), rng)
 
         if self.objectives:
@@ -64,10 +65,10 @@ class ActorCriticAgent(OffPolicyAgent):
             self._every(self.learning.actor_period, update_actor, self._update_targets)
         else:
             self._every(self.learning.actor_period, update_actor)
-            self._every(self.learning.target_period, self._update_targets)
+            self._move_copies()
         if self.objectives:
             with tape:
-                loss, extras = self._objectives_loss(batch, updated, self.trunk(updated), rng)
+                loss, extras = objectives_loss(self, batch, updated, self.trunk(updated), rng.fork("objectives"))
             self.objective_optimizer.minimize(loss, tape)
             metrics |= extras
         return {**metrics, "actor/loss": self.actor_loss.read_value(), **self._policy_metrics()}, errors
@@ -137,6 +138,9 @@ class ActorCriticAgent(OffPolicyAgent):
         self.actor_optimizer = learning.optimizer(self.actor.trainable_weights, rate=learning.actor_rate)
         if self.objectives:
             self.objective_optimizer = learning.optimizer(encoding, self.objectives)
+
+    def _objectives_optimizer(self) -> Adam:
+        return self.objective_optimizer
 
     def _heads(self) -> list[Layer]:
         return [self.actor, self.trunk, self.q]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfrl import across
 from tfrl.rng import counter
 
 _BETA2 = 0.999
@@ -44,7 +45,7 @@ class Adam(tf.Module):
         self.apply(tape.gradient(loss, self.weights), rate_scale)
 
     def apply(self, gradients: list[tf.Tensor | None], rate_scale: tf.Tensor | float = 1.0) -> None:
-        gradients = self._clipped(gradients)
+        gradients = self._clipped(across.mean(gradients))
         steps, rate = tf.cast(self.steps.assign_add(1), tf.float32), self._learning_rate * rate_scale
         beta1_power, beta2_power = self._beta1**steps, _BETA2**steps
         epsilon = self._epsilon * tf.sqrt(1.0 - beta2_power)

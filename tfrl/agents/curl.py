@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import gin
 import tensorflow as tf
 
+from tfrl import across
 from tfrl.agents.objectives import Context, Metrics, Objective
 from tfrl.augment.base import Augmentation, augment
 from tfrl.errors import check_parts, check_positive, check_sizes
@@ -78,4 +79,5 @@ class _BilinearContrast(Layer):
         self.kernel.assign(rng.uniform(self.kernel.shape))
 
     def call(self, queries: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return info_nce(queries, keys, self.kernel)
+        all_keys, own = across.gather(tf.stop_gradient(keys))  # Every replica's keys are negatives.
+        return info_nce(queries, all_keys, self.kernel, own)

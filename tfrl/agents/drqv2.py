@@ -62,8 +62,8 @@ class DrqV2Agent(ActorCriticAgent):
         return noisy_action(self._mode(output), self._stddev() * rng.normal(tf.shape(output)))
 
     def _value(self, output: tf.Tensor, q: Callable[[tf.Tensor], tf.Tensor], rng: Rng) -> tuple[tf.Tensor, Metrics]:
-        noise = tf.clip_by_value(self._stddev() * rng.normal(tf.shape(output)), -self._noise_clip, self._noise_clip)
-        return tf.reduce_min(q(noisy_action(self._mode(output), noise)), axis=0), {}
+        action = noisy_action(self._mode(output), self._stddev() * rng.normal(tf.shape(output)), self._noise_clip)
+        return tf.reduce_min(q(action), axis=0), {}
 
     def _policy_metrics(self) -> Metrics:
         return {"actor/noise": self._stddev()}

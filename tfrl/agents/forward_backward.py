@@ -42,10 +42,10 @@ class ForwardBackwardAgent(ZeroShotAgent):
 
     def infer(self, states: tf.Tensor, rewards: tf.Tensor) -> tf.Tensor:
         """z = E[r(s) B(s)]."""
-        return on_sphere(tf.reduce_mean(rewards[:, None] * self.embedding(states), axis=0))
+        return on_sphere(tf.reduce_mean(rewards[:, None] * self.embed(states), axis=0))
 
     def goal(self, states: tf.Tensor) -> tf.Tensor:
-        return self.embedding(states)
+        return self.embed(states)
 
     def _learn(self, batch: Batch, rng: Rng) -> tuple[tf.Tensor, Metrics]:
         with tf.GradientTape() as tape:

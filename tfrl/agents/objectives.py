@@ -1,7 +1,7 @@
 """Auxiliary objectives: further losses that shape an agent's encoder."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -72,11 +72,22 @@ class Objective(tf.Module):
         return [weight for weight in self.trainable_variables if weight.ref() not in copies]
 
 
-def total_loss(objectives: Sequence[Objective], context: Context) -> tuple[tf.Tensor, Metrics]:
-    """The weighted sum of the objectives' losses, and all their metrics."""
+def objectives_loss(
+    agent: Any, batch: Batch, latent: Latent, features: tf.Tensor, rng: Rng
+) -> tuple[tf.Tensor, Metrics]:
+    """The weighted sum of the losses of an agent's objectives, and all their metrics."""
+    context = Context(
+        batch,
+        latent,
+        features,
+        augment=lambda observation: agent.views.draw(observation, rng.split()),
+        online=Tower(agent.encoder, agent.trunk, agent.dtype, rng),
+        momentum=Tower(agent.momentum_encoder, agent.momentum_trunk, agent.dtype, rng),
+        rng=rng,
+    )
     total = 0.0
     metrics: Metrics = {}
-    for objective in objectives:
+    for objective in agent.objectives:
         loss, extras = objective.loss(context)
         total += objective.weight * loss
         metrics |= {f"{objective.name}/{name}": value for name, value in {"loss": loss, **extras}.items()}

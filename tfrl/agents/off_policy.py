@@ -12,8 +12,9 @@ from tf_agents.trajectories import TimeStep, Trajectory
 from tfrl import device
 from tfrl.agents.adam import Adam
 from tfrl.agents.learning import Learning
-from tfrl.agents.objectives import Context, Metrics, Tower, total_loss
+from tfrl.agents.objectives import Metrics, objectives_loss
 from tfrl.agents.policy import Policy
+from tfrl.agents.weights import forget_optimizers
 from tfrl.augment.base import Views
 from tfrl.batch import Batch, Future, Horizon, Observation, from_trajectory
 from tfrl.errors import TfrlError
@@ -37,6 +38,7 @@ class OffPolicyAgent(TFAgent):
     momentum_encoder: Layer  # What objectives compare with.
     momentum_trunk: Layer
     planned_updates = 2**62  # A loop that knows its budget says so before the first update.
+    actor_is_due: bool | None = None  # Replicas cannot exchange gradients inside a branch, so their loop says this.
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class OffPolicyAgent(TFAgent):
         if self.objectives and not has_image:
             raise TfrlError("Learning.objectives shape an image encoder, and this observation has no image.")
         self.dtype = device.compute_dtype(networks.precision if has_image else "float32")
-        self.weights_rng, self.update_rng = RngStream(seed, "weights"), RngStream(seed, "update")
+        self.weights_rng, self.update_rng = RngStream(seed, "weights", per_row=False), RngStream(seed, "update")
         self.collect_rng, self.view_rng = RngStream(seed, "collect"), RngStream(seed, "view")
         self.last_reset = counter()
 
@@ -82,6 +84,9 @@ class OffPolicyAgent(TFAgent):
 
     @abc.abstractmethod
     def _make_optimizers(self) -> None: ...
+
+    @abc.abstractmethod
+    def _objectives_optimizer(self) -> Adam: ...
 
     @abc.abstractmethod
     def _heads(self) -> list[Layer]:
@@ -124,6 +129,17 @@ class OffPolicyAgent(TFAgent):
             tf.cond(due, lambda: self.reset(resets.keep), lambda: None)
         return metrics, errors
 
+    def pretrain(self, batch: Batch) -> Metrics:
+        """One step on the objectives alone. No reward is read."""
+        batch, rng = self._with_flat_actions(batch), self.update_rng.next()
+        with tf.GradientTape() as tape:
+            latent = self.encoder(self.views.draw(batch.observation, rng), self.dtype, rng)
+            loss, metrics = objectives_loss(self, batch, latent, self.trunk(latent), rng)
+        self._objectives_optimizer().minimize(loss, tape)
+        self._move_copies()
+        self.train_step_counter.assign_add(1)
+        return metrics
+
     def reset(self, keep: float) -> None:
         """Draw all weights again, each target apart from its online network. Encoders keep a share of the old ones."""
         lasting = [self.encoder, self.target_encoder, self.momentum_encoder]
@@ -133,9 +149,7 @@ class OffPolicyAgent(TFAgent):
         initialize([self.encoder, *self._heads(), *self.objectives, *copies], self.weights_rng.next())
         for reference, value in old.items():
             reference.deref().assign(keep * value + (1 - keep) * reference.deref())
-        for module in vars(self).values():
-            if isinstance(module, Adam):
-                module.forget()
+        forget_optimizers(self)
         self.last_reset.assign(self.train_step_counter)
 
     def _copies(self) -> list[tuple[Layer, Layer]]:
@@ -159,26 +173,17 @@ class OffPolicyAgent(TFAgent):
         for copy, online in self._copies() if self.momentum_trunk is self.target_trunk else self._target_pairs():
             follow(copy, online, own.tau if online is self.q else encoder_tau)
 
-    def _objectives_loss(self, batch: Batch, latent: Latent, features: tf.Tensor, rng: Rng) -> tuple[Any, Metrics]:
-        context = Context(
-            batch,
-            latent,
-            features,
-            augment=lambda observation: self.views.draw(observation, rng.split()),
-            online=Tower(self.encoder, self.trunk, self.dtype, rng),
-            momentum=Tower(self.momentum_encoder, self.momentum_trunk, self.dtype, rng),
-            rng=rng,
-        )
-        return total_loss(self.objectives, context)
+    def _move_copies(self) -> None:
+        self._every(self.learning.target_period, self._update_targets)
 
     def _every(self, period: int, *steps: Callable[[], None]) -> None:
         def take() -> None:
             for step in steps:
                 step()
 
-        if period == 1:
+        if period == 1 or (period == self.learning.actor_period and self.actor_is_due):
             take()
-        else:
+        elif period != self.learning.actor_period or self.actor_is_due is None:
             tf.cond(self.train_step_counter % period == 0, take, lambda: None)
 
     def _with_flat_actions(self, batch: Batch) -> Batch:
@@ -204,7 +209,7 @@ class OffPolicyAgent(TFAgent):
         self.momentum_trunk(latent)
         if self.curiosity:
             self.curiosity.build(observation)
-        self._objectives_loss(batch, latent, self.trunk(latent), rng)
+        objectives_loss(self, batch, latent, self.trunk(latent), rng)
 
     def _train(self, experience: Trajectory, weights: tf.Tensor | None = None) -> LossInfo:
         metrics, errors = self.update(from_trajectory(experience, self.horizon(), self.learning.future_steps, weights))

@@ -82,7 +82,7 @@ class OnPolicyAgent(TFAgent):
         advantages: Advantages,
     ) -> None:
         time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
-        if views.random_while_acting or views.of_observation != 1 or views.of_next != 1:
+        if views.random_while_acting or views.strong or views.of_observation != 1 or views.of_next != 1:
             raise TfrlError("Of Views, an on-policy agent takes only `augmentations`. Remove the other settings.")
         self.views, self.advantages, self._seed = views, advantages, seed
         specs = tf.nest.flatten(time_step_spec.observation)

@@ -9,7 +9,7 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import TimeStep
 
 from tfrl.agents.adam import Adam
-from tfrl.agents.objectives import Context, Metrics, Objective, Tower, total_loss
+from tfrl.agents.objectives import Metrics, Objective, objectives_loss
 from tfrl.agents.on_policy import Advantages, OnPolicyAgent, Samples
 from tfrl.augment.base import Views
 from tfrl.batch import Batch, Observation
@@ -153,16 +153,8 @@ class PpoAgent(OnPolicyAgent):
         self, observation: Observation, sample: tf.Tensor, latent: Latent, features: tf.Tensor, rng: Rng
     ) -> tuple[tf.Tensor, Metrics]:
         action = self.actions.to_unit(self.actions.to_env(sample))
-        context = Context(
-            Batch(observation, action, None, None, None, tf.ones_like(features[:, 0])),
-            latent,
-            features,
-            augment=lambda observation: self.views.draw(observation, rng.split()),
-            online=Tower(self.encoder, self.trunk, self.dtype, rng),
-            momentum=Tower(self.momentum_encoder, self.momentum_trunk, self.dtype, rng),
-            rng=rng,
-        )
-        return total_loss(self.objectives, context)
+        batch = Batch(observation, action, None, None, None, tf.ones_like(features[:, 0]))
+        return objectives_loss(self, batch, latent, features, rng)
 
     def _follow(self, tau: float) -> None:
         if self.objectives:

@@ -7,8 +7,9 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import TimeStep
 
+from tfrl.agents.adam import Adam
 from tfrl.agents.learning import Learning
-from tfrl.agents.objectives import Metrics
+from tfrl.agents.objectives import Metrics, objectives_loss
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.policy import ActionChoice
 from tfrl.agents.values import Categorical, Value
@@ -78,7 +79,7 @@ class RainbowAgent(OffPolicyAgent):
 
     def _learn(self, batch: Batch, rng: Rng) -> tuple[Metrics, tf.Tensor]:
         """The target, then one Adam step on the Q loss over N views plus the objectives, then the slow copies."""
-        views = [self.views.draw(batch.observation, rng, str(i)) for i in range(self.views.of_observation)]
+        views = self.views.for_q_loss(batch.observation, rng)
         target = self.target(batch, rng)
         with tf.GradientTape() as tape:
             latents = [self.encoder(view, self.dtype, rng) for view in views]
@@ -86,14 +87,10 @@ class RainbowAgent(OffPolicyAgent):
             taken = [tf.reduce_sum(each * batch.action[:, :, None], axis=1) for each in outputs]
             losses, errors = zip(*(self.value.loss(each, target) for each in taken), strict=True)
             loss = tf.reduce_mean(batch.weight * tf.stack(losses))
-            auxiliary, metrics = self._objectives_loss(batch, latents[0], self.trunk(latents[0]), rng)
+            auxiliary, metrics = objectives_loss(self, batch, latents[0], self.trunk(latents[0]), rng)
             total = loss + auxiliary
         self.optimizer.minimize(total, tape)
-
-        self._every(self.learning.target_period, self._update_targets)
-        if self.momentum_trunk is not self.target_trunk:
-            for copy, online in self._momentum_pairs():
-                follow(copy, online, self._momentum_tau or 0.0)
+        self._move_copies()
         metrics |= {"critic/loss": loss, "critic/q": tf.reduce_mean(self.value.mean(tf.stack(taken)))}
         if self._epsilon:
             metrics["actor/epsilon"] = self._epsilon.at(self.train_step_counter)
@@ -113,10 +110,16 @@ class RainbowAgent(OffPolicyAgent):
             chosen.append(tf.gather(self._outputs(latent, rng, of_target=True), best, batch_dims=1))
         return self.value.target(batch.reward, batch.discount, tf.stack(chosen))
 
+    def _move_copies(self) -> None:
+        super()._move_copies()
+        if self.momentum_trunk is not self.target_trunk:
+            for copy, online in self._momentum_pairs():
+                follow(copy, online, self._momentum_tau or 0.0)
+
     def _outputs(self, latent: Latent, rng: Rng | None, of_target: bool = False) -> tf.Tensor:
         """[B, actions, Z]. Each network has one draw of noise for each `rng`."""
         trunk, q = (self.target_trunk, self.target_q) if of_target else (self.trunk, self.q)
-        noise = rng and rng.fork(f"noise of target: {of_target}")
+        noise = rng and rng.fork(f"noise of target: {of_target}", per_row=False)
         return q(trunk(latent, noise), noise)
 
     def _damped(self, x: tf.Tensor) -> tf.Tensor:
@@ -166,6 +169,9 @@ class RainbowAgent(OffPolicyAgent):
     def _make_optimizers(self) -> None:
         weights = [weight for layer in (self.encoder, *self._heads()) for weight in layer.trainable_weights]
         self.optimizer = self.learning.optimizer(weights, self.objectives)
+
+    def _objectives_optimizer(self) -> Adam:
+        return self.optimizer
 
     def _heads(self) -> list[Layer]:
         return [self.trunk, self.q]

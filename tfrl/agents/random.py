@@ -21,7 +21,7 @@ class RandomAgent(TFAgent):
     def __init__(self, time_step_spec: TimeStep, action_spec: BoundedTensorSpec, seed: int = 0) -> None:
         time_step_spec, action_spec = tensor_spec.from_spec((time_step_spec, action_spec))
         self._actions = ActionScale(action_spec) if action_spec.dtype.is_floating else ActionChoice(action_spec)
-        self.rng, self.views = RngStream(seed, "collect"), Views((), 1, 1, False)
+        self.rng, self.views = RngStream(seed, "collect"), Views((), 1, 1, False, ())
         policy = Policy(time_step_spec, action_spec, self._act, [self.rng.count])
         super().__init__(time_step_spec, action_spec, policy, policy, None, train_step_counter=counter())
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import gin
 import tensorflow as tf
 
+from tfrl import across
 from tfrl.agents.adam import Adam
 from tfrl.batch import Observation
 from tfrl.errors import TfrlError, check_positive, check_sizes, check_whole
@@ -50,6 +51,6 @@ class Rnd(tf.Module):
 
     def _errors(self, observation: Observation) -> tf.Tensor:
         x = tf.concat(tf.nest.flatten(observation), axis=1)
-        mean, variance = tf.nn.moments(x, [0])
+        mean, variance = across.moments(x, [0])
         x = tf.clip_by_value((x - mean) * tf.math.rsqrt(variance + 1e-5), -_LIMIT, _LIMIT)
         return tf.reduce_mean(tf.square(self.predictor(x) - tf.stop_gradient(self.frozen(x))), axis=1)

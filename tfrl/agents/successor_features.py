@@ -38,15 +38,15 @@ class SuccessorFeaturesAgent(ZeroShotAgent):
 
     def infer(self, states: tf.Tensor, rewards: tf.Tensor) -> tf.Tensor:
         """Least squares of r on φ: z = E[φφᵀ]⁻¹ E[r φ]."""
-        phi = self.embedding(states)
+        phi = self.embed(states)
         return on_sphere(whitened(tf.reduce_mean(rewards[:, None] * phi, axis=0)[None], covariance(phi)))[0]
 
     def goal(self, states: tf.Tensor) -> tf.Tensor:
-        return on_sphere(whitened(self.embedding(states), self.covariance))
+        return on_sphere(whitened(self.embed(states), self.covariance))
 
     def set_task(self, states: tf.Tensor, rewards: tf.Tensor) -> None:
         super().set_task(states, rewards)
-        self.covariance.assign(covariance(self.embedding(states)))
+        self.covariance.assign(covariance(self.embed(states)))
 
     def _learn(self, batch: Batch, rng: Rng) -> tuple[tf.Tensor, Metrics]:
         phi = self.embedding(batch.next_observation)  # Outside the tapes: ψ's loss sends no gradient to φ.

@@ -56,8 +56,7 @@ class Td3Agent(ActorCriticAgent):
 
     def _next_value(self, latent: Latent, q: Callable[[tf.Tensor], tf.Tensor], rng: Rng) -> tf.Tensor:
         mean = self._mode(self.target_actor(latent))
-        noise = tf.clip_by_value(self._noise * rng.normal(tf.shape(mean)), -self._noise_clip, self._noise_clip)
-        return tf.reduce_min(q(noisy_action(mean, noise)), axis=0)
+        return tf.reduce_min(q(noisy_action(mean, self._noise * rng.normal(tf.shape(mean)), self._noise_clip)), axis=0)
 
     def _policy_metrics(self) -> Metrics:
         return {}

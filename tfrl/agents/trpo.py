@@ -76,7 +76,7 @@ class TrpoAgent(OnPolicyAgent):
         # Conjugate gradient needs products that are symmetric to more digits than bfloat16 has.
         networks = dataclasses.replace(networks or Networks(), precision="float32")
         super().__init__(
-            time_step_spec, action_spec, seed, networks, Views((), 1, 1, False), advantages or Advantages()
+            time_step_spec, action_spec, seed, networks, Views((), 1, 1, False, ()), advantages or Advantages()
         )
 
     def _improve(self, samples: Samples) -> Metrics:
@@ -92,14 +92,12 @@ class TrpoAgent(OnPolicyAgent):
             with tf.GradientTape() as outer:
                 with tf.GradientTape() as inner:
                     kl = self._gain_and_kl(samples)[1]
-                slope = tf.reduce_sum(_flat(inner.gradient(kl, weights)) * vector)
-            return _flat(outer.gradient(slope, weights)) + self._region.damping * vector
+                slope = tf.reduce_sum(_gradient(inner, kl, weights) * vector)
+            return _gradient(outer, slope, weights) + self._region.damping * vector
 
         with tf.GradientTape() as tape:
             gain = self._gain_and_kl(samples)[0]
-        return natural_step(
-            hessian_times, _flat(tape.gradient(gain, weights)), self._region.max_kl, self._region.iterations
-        )
+        return natural_step(hessian_times, _gradient(tape, gain, weights), self._region.max_kl, self._region.iterations)
 
     def _search(self, step: tf.Tensor, samples: Samples) -> Metrics:
         """Take the longest part of the step that improves the surrogate within δ, or none of it."""
@@ -136,6 +134,10 @@ class TrpoAgent(OnPolicyAgent):
 
 def _flat(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def _gradient(tape: tf.GradientTape, y: tf.Tensor, weights: Sequence[tf.Variable]) -> tf.Tensor:
+    return _flat(tape.gradient(y, weights, unconnected_gradients="zero"))  # A frozen encoder has none.
 
 
 def _assign(weights: Sequence[tf.Variable], flat: tf.Tensor) -> None:

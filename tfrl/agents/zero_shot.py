@@ -20,6 +20,7 @@ from tfrl.errors import check_positive, check_range, given
 from tfrl.losses.actor_critic import noisy_action
 from tfrl.losses.successor import on_sphere
 from tfrl.networks.layers import Layer, follow, initialize
+from tfrl.networks.normalizers import Moments, standardize
 from tfrl.networks.successor import Conditioned, Embedding, ZeroShotNetworks
 from tfrl.rng import Rng, RngStream, counter
 
@@ -86,6 +87,7 @@ class ZeroShotAgent(TFAgent):
         outputs = self._outputs * (1 if continuous else self.actions.size)
         self.forward, self.target_forward = (Conditioned(networks, 2, outputs) for _ in range(2))
         self.embedding = Embedding(networks)
+        self.moments = Moments(time_step_spec.observation.shape) if networks.standardize else None
         self.task = tf.Variable(tf.ones(self.size), trainable=False, name=TASK_VARIABLE)
 
         state, z = tf.zeros([2, *time_step_spec.observation.shape]), tf.ones([2, self.size])
@@ -99,6 +101,7 @@ class ZeroShotAgent(TFAgent):
         self.actor_optimizer = Adam(self.actor.weights if self.actor else [], self.learning.rate)
 
         exported = [*(weight for layer in self._networks() for weight in layer.weights), *self._task_variables()]
+        exported += self.moments.variables if self.moments else ()
         policy = Policy(time_step_spec, action_spec, lambda state: self.act(state, self.task), exported)
         super().__init__(
             time_step_spec, action_spec, policy, policy, train_sequence_length=2, train_step_counter=counter()
@@ -132,7 +135,12 @@ class ZeroShotAgent(TFAgent):
     def update(self, batch: Batch) -> tuple[Metrics, None]:
         """One step of learning: F and the embedding, the actor, the targets. No reward is read."""
         rng = self.update_rng.next()
-        z, metrics = self._learn(batch._replace(action=self.actions.to_unit(batch.action)), rng)
+        if self.moments:
+            self.moments.update(batch.observation)
+        states = {name: getattr(batch, name) for name in ("observation", "next_observation", "later")}
+        states = {name: self._standardized(x) for name, x in states.items() if x is not None}
+        batch = batch._replace(action=self.actions.to_unit(batch.action), **states)
+        z, metrics = self._learn(batch, rng)
         if self.actor:
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(self.actor.weights)  # F is held still.
@@ -147,14 +155,18 @@ class ZeroShotAgent(TFAgent):
     def set_task(self, states: tf.Tensor, rewards: tf.Tensor) -> None:
         self.task.assign(self.infer(states, rewards))
 
+    def embed(self, states: tf.Tensor) -> tf.Tensor:
+        """B or φ, [N, d], of states as the environment gives them."""
+        return self.embedding(self._standardized(states))
+
     def act(self, states: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
         """The greedy actions for the task z, [d]."""
-        action = self._choose(states, _for_each(z, states), self.forward)
+        action = self._choose(self._standardized(states), _for_each(z, states), self.forward)
         return self.actions.to_env(action if self.actor else tf.argmax(action, axis=1))
 
     def value(self, states: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
         """Q_z of the greedy action, [N]. Its unit is that of the rescaled z, not of the reward."""
-        z = _for_each(z, states)
+        states, z = self._standardized(states), _for_each(z, states)
         return _smaller_q(self.successors(states, self._choose(states, z, self.forward), z, self.forward), z)
 
     def signatures(self) -> dict[str, Any]:
@@ -180,6 +192,9 @@ class ZeroShotAgent(TFAgent):
             return self._gated(network(tf.concat([states, action], axis=1), states, z, dtype), z)
         return tf.reduce_sum(self._of_every_action(states, z, network, dtype) * action[:, :, None], axis=2)
 
+    def _standardized(self, states: tf.Tensor) -> tf.Tensor:
+        return standardize(states, self.moments.mean, self.moments.scale) if self.moments else states
+
     def _next_successors(self, batch: Batch, z: tf.Tensor, rng: Rng) -> tf.Tensor:
         """F̄(s', a', z), with a' from the policy for z."""
         action = self._choose(batch.next_observation, z, self.target_forward, rng)
@@ -197,8 +212,7 @@ class ZeroShotAgent(TFAgent):
             mean = tf.tanh(self.actor(states, states, z, dtype)[0])
             if rng is None:
                 return mean
-            noise = learning.noise * rng.normal(tf.shape(mean))
-            return noisy_action(mean, tf.clip_by_value(noise, -learning.noise_clip, learning.noise_clip))
+            return noisy_action(mean, learning.noise * rng.normal(tf.shape(mean)), learning.noise_clip)
         q = _smaller_q(self._of_every_action(states, z, network, dtype), z[:, None])
         if rng and learning.temperature:
             return tf.nn.softmax(q / learning.temperature)

@@ -41,21 +41,28 @@ class Views:
         of_observation: N, the views that the Q loss is averaged over.
         of_next: M, the views of the next observation that the target is averaged over.
         random_while_acting: The policies see a random view in place of the fixed counterpart.
+        strong: SVEA (arXiv 2107.00644). Applied to a copy of each of the N views, which only the Q loss sees.
     """
 
     augmentations: Sequence[Augmentation] = ()
     of_observation: int = 1
     of_next: int = 1
     random_while_acting: bool = False
+    strong: Sequence[Augmentation] = ()
 
     def __post_init__(self) -> None:
-        check_parts(self, Augmentation, "Shift", augmentations=self.augmentations)
+        check_parts(self, Augmentation, "Shift", augmentations=self.augmentations, strong=self.strong)
         check_whole(self, 1, of_observation=self.of_observation, of_next=self.of_next)
         check_choice(self, (True, False), random_while_acting=self.random_while_acting)
 
     def draw(self, observation: Observation, rng: Rng, view: str = "") -> Observation:
         """One random view. Calls with the same `rng` and `view` share the per-transition draws."""
         return augment(observation, self.augmentations, rng, view)
+
+    def for_q_loss(self, observation: Observation, rng: Rng) -> list[Observation]:
+        """The N views, and then any strongly augmented copies of them. All are fitted to one target."""
+        views = [self.draw(observation, rng, str(i)) for i in range(self.of_observation)]
+        return views + [augment(view, self.strong, rng.split()) for view in views if self.strong]
 
     def acting(self, observation: Observation, next_rng: Callable[[], Rng]) -> Observation:
         """What the policies see, in collection, evaluation and the export."""
@@ -78,7 +85,7 @@ def _apply(part: Augmentation, function: Callable[..., tf.Tensor], observation: 
         kind = "an image" if part.rank == 4 else "a vector"
         raise TfrlError(
             f"{type(part).__name__} needs {kind} in the observation, and there is none. "
-            "Change Views.augmentations or Environment.pixels."
+            "Change the augmentations or Environment.pixels."
         )
     return tf.nest.map_structure(lambda x: function(x, *rng) if x.shape.rank == part.rank else x, observation)
 

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 import gin
+import numpy as np
 import tensorflow as tf
 
 from tfrl.augment.base import Augmentation, per_sample, sometimes
-from tfrl.errors import TfrlError, check_range
+from tfrl.errors import TfrlError, check_choice, check_range, check_whole
 from tfrl.rng import Rng
 
 _LUMA = (0.2989, 0.587, 0.114)
@@ -51,20 +52,59 @@ class Grayscale(Augmentation):
 @gin.configurable
 @dataclass(frozen=True)
 class RandomConvolution(Augmentation):
-    """Pass each frame through the sample's own random 3x3 convolution (Xavier normal, zero padding)."""
+    """Pass each frame through the sample's own random convolution, whose side `size` is odd.
+
+    RAD's has Xavier normal weights and zero padding. SVEA's is `squashed`: it has larger weights, repeats the edge,
+    and ends in a sigmoid.
+    """
+
+    size: int = 3
+    squashed: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice(self, (1, 3, 5, 7), size=self.size)
+        check_choice(self, (True, False), squashed=self.squashed)
 
     def __call__(self, x: tf.Tensor, rng: Rng) -> tf.Tensor:
-        frames = _frames(self, x)
+        frames, size = _frames(self, x), self.size
         height, width, count = frames.shape[1:4]
-        padded = tf.pad(frames, [[0, 0], [1, 1], [1, 1], [0, 0], [0, 0]])
-        kernels = rng.normal([3, 3, tf.shape(x)[0], 3, 3]) * math.sqrt(2 / (27 + 27))
+        for _ in range(size // 2):
+            frames = tf.pad(
+                frames, [[0, 0], [1, 1], [1, 1], [0, 0], [0, 0]], "SYMMETRIC" if self.squashed else "CONSTANT"
+            )
+        # At any size, a flat colour changes as much as under the papers' 3x3 kernel.
+        stddev = (1 / 255 if self.squashed else math.sqrt(1 / 27)) * 3 / size
+        kernels = stddev * rng.normal([tf.shape(x)[0], size, size, 3, 3])
         # Tap by tap, since a convolution op has one kernel for the whole batch.
         taps = [
-            tf.reshape(padded[:, i : i + height, j : j + width], [-1, height * width * count, 3]) @ kernels[i, j]
-            for i in range(3)
-            for j in range(3)
+            tf.reshape(frames[:, i : i + height, j : j + width], [-1, height * width * count, 3]) @ kernels[:, i, j]
+            for i in range(size)
+            for j in range(size)
         ]
-        return tf.reshape(tf.add_n(taps), [-1, *x.shape[1:]])
+        result = tf.reshape(tf.add_n(taps), [-1, *x.shape[1:]])
+        return 255.0 * tf.sigmoid(result) if self.squashed else result
+
+
+@gin.configurable
+@dataclass(frozen=True)
+class Overlay(Augmentation):
+    """Blend the `share` of a random picture into every frame. It has `cells` by `cells` colours that run together."""
+
+    share: float = 0.5
+    cells: int = 4
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, share=self.share)
+        check_whole(self, 1, cells=self.cells)
+
+    def __call__(self, x: tf.Tensor, rng: Rng) -> tf.Tensor:
+        channels = 1 if x.shape[-1] % 3 else 3
+        colours = rng.uniform([tf.shape(x)[0], self.cells, self.cells, channels], 0.0, 255.0 * self.share)
+        colours = tf.concat([colours] * (x.shape[-1] // channels), axis=-1)
+        # Two small products, which take a fraction of the time of resizing.
+        down, across = (_ramps(self.cells, side) for side in x.shape[1:3])
+        rows = tf.reshape(across @ colours, [-1, self.cells, x.shape[2] * x.shape[3]])
+        return _blend(x, 1.0 - self.share, tf.reshape(down @ rows, [-1, *x.shape[1:]]))
 
 
 @gin.configurable
@@ -99,6 +139,17 @@ class ColorJitter(Augmentation):
             tf.minimum(value * around(1.0, self.brightness), 1.0),
         ]
         return _stack(255.0 * tf.image.hsv_to_rgb(tf.stack(hsv, axis=-1)))
+
+
+def _ramps(cells: int, side: int) -> tf.Tensor:
+    """Linear interpolation from `cells` values to `side` values, as a matrix [side, cells]."""
+    distance = np.linspace(0, cells - 1, side)[:, None] - np.arange(cells)
+    return tf.constant(np.maximum(1 - np.abs(distance), 0), tf.float32)
+
+
+@tf.function(jit_compile=True, autograph=False)  # One pass over the images on a CPU too.
+def _blend(x: tf.Tensor, factor: float, other: tf.Tensor) -> tf.Tensor:
+    return factor * tf.cast(x, tf.float32) + other
 
 
 def _frames(part: Augmentation, x: tf.Tensor) -> tf.Tensor:

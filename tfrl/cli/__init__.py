@@ -20,14 +20,24 @@ def _prompt(export: str | None, value_map: str | None, **arguments: Any) -> dict
     return {"z": task.z.tolist()}
 
 
-_COMMANDS = {"train": api.train, "evaluate": api.evaluate, "prompt": _prompt}
+_COMMANDS = {
+    "train": api.train,
+    "evaluate": api.evaluate,
+    "adapt": api.adapt,
+    "prompt": _prompt,
+    "sweep": api.sweep,
+    "report": api.report,
+    "replay": api.serve_replay,
+    "collect": api.collect,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and end standard output with its result as one line of JSON."""
     options = vars(parser().parse_args(arguments))
+    command = options.pop("command")
     try:
-        result = _COMMANDS[options.pop("command")](**options)  # type: ignore[operator]
+        result = _COMMANDS[command](**options)  # type: ignore[operator]
     except TfrlError as error:
         # Gin appends its call stack to the text of an error, but not to its arguments.
         print(f"Error: {error.args[0]}", file=sys.stderr)
@@ -38,4 +48,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result))
-    return 0
+    return 1 if result.get("failed") and command == "sweep" else 0

@@ -41,9 +41,18 @@ def same_game(first: str, second: str) -> bool:
     return first.startswith("atari:") and second.startswith("atari:") and game_id(first) == game_id(second)
 
 
+def canonical(env_name: str) -> str:
+    """One spelling for each of the 26 games. Any other name stays as it is."""
+    return _NAMES.get(game_id(env_name), env_name) if env_name.startswith("atari:") else env_name
+
+
 def human_normalized(env_name: str, score: float) -> dict[str, float]:
     """`human_normalized`, where 0 is random play and 1 a person's. Empty for any other environment."""
-    for game, (random, human) in RANDOM_AND_HUMAN.items():
-        if same_game(env_name, f"atari:{game}"):
-            return {"human_normalized": (score - random) / (human - random)}
-    return {}
+    kind, _, game = canonical(env_name).partition(":")
+    if kind != "atari" or game not in RANDOM_AND_HUMAN:
+        return {}
+    random, human = RANDOM_AND_HUMAN[game]
+    return {"human_normalized": (score - random) / (human - random)}
+
+
+_NAMES = {game_id(f"atari:{game}"): f"atari:{game}" for game in RANDOM_AND_HUMAN}

@@ -7,6 +7,8 @@ import numpy as np
 from dm_env import specs
 
 from tfrl.envs import renderer
+from tfrl.envs.backgrounds import Background
+from tfrl.envs.contexts import Change, Variation
 from tfrl.envs.sources import DmEnvSource, FloorPlan, Outcome
 from tfrl.errors import TfrlError
 
@@ -21,32 +23,86 @@ class ControlSource(DmEnvSource):
 
     def __init__(self, env: Any, camera: int = 0, fast: bool = False) -> None:
         super().__init__(env)
-        self._camera_id = camera
+        self._camera_id, self._fast = camera, fast
         self._cameras: dict[int, Any] = {}
-        if fast:
-            model = env.physics.model
-            model.mat_reflectance[:] = 0
-            quality = model.vis.quality
-            quality.shadowsize, quality.numslices, quality.numstacks, quality.numquads = 0, 8, 4, 1
+        self._model: Any = None  # The one that the cameras were made for.
+        self._colors: Any = None
+        self._background: Background | None = None
+        self._steps = 0
+        self._follow_model()
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        self._follow_model()
+        self._steps = 0
 
     def step(self, action: np.ndarray) -> Outcome:
         from dm_control.rl.control import PhysicsError
 
+        self._steps += 1
         try:
             return super().step(action)
         except PhysicsError as error:
             raise TfrlError(f"The simulation diverged: {error}") from error
 
     def render(self, size: int) -> np.ndarray | None:
-        from dm_control.mujoco import Camera
-
         if renderer.find().backend is None:
             return None
+        camera = self._camera(size)
+        if self._colors:
+            self._colors.upload()
+        frame = camera.render().copy()
+        if self._background:
+            self._background.paint(frame, self._steps)
+        return frame
+
+    def changes(self, variation: Variation) -> list[Change]:
+        from dm_control.rl import control
+
+        from tfrl.envs import mechanics, scenery
+
+        # Composer's next model would undo the changes.
+        if not variation.ranges or not isinstance(self.env, control.Environment):
+            return super().changes(variation)
+        physics, ranges = self.env.physics, variation.ranges
+        changes = super().changes(variation.restricted_to(Variation.parse("own")))
+        changes += [mechanics.Dynamics(physics, name, ranges[name]) for name in mechanics.DYNAMICS if name in ranges]
+        if "reward" in ranges:
+            changes.append(mechanics.Rewards(self.env, ranges["reward"]))
+        if "camera" in ranges:
+            changes.append(scenery.Viewpoint(physics, ranges["camera"]))
+        if "lighting" in ranges:
+            changes.append(scenery.Lighting(physics, ranges["lighting"]))
+        if "color" in ranges:
+            self._colors = scenery.Colors(physics, ranges["color"])
+            changes.append(self._colors)
+        if variation.background:
+            self._background = Background(variation.folder)
+            changes.append(self._background)
+        if variation.background == "background_hard":
+            scenery.hide_floor(physics)
+        return [*changes, lambda _: mechanics.recompute_constants(physics)]
+
+    def _follow_model(self) -> None:
+        """Composer compiles a new model for each episode."""
+        model = self.env.physics.model
+        if model is not self._model:
+            self._model, self._cameras = model, {}
+            if self._fast:
+                model.mat_reflectance[:] = 0
+                quality = model.vis.quality
+                quality.shadowsize, quality.numslices, quality.numstacks, quality.numquads = 0, 8, 4, 1
+
+    def _camera(self, size: int) -> Any:
+        import mujoco
+        from dm_control.mujoco import Camera
+
         if size not in self._cameras:
-            buffer = self.env.physics.model.vis.global_
+            buffer = self._model.vis.global_
             buffer.offwidth, buffer.offheight = max(buffer.offwidth, size), max(buffer.offheight, size)
             self._cameras[size] = Camera(self.env.physics, size, size, self._camera_id)
-        return self._cameras[size].render().copy()
+            self._cameras[size].scene.flags[mujoco.mjtRndFlag.mjRND_SKYBOX] = self._background is None
+        return self._cameras[size]
 
     def close(self) -> None:
         self._cameras.clear()

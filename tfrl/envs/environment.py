@@ -9,9 +9,10 @@ import gin
 import numpy as np
 from dm_env import specs
 
+from tfrl.envs.contexts import Selection, Variation
 from tfrl.envs.names import open_source
 from tfrl.envs.observer import BARE, Frame, Observer, all_finite
-from tfrl.errors import TfrlError, check_choice, check_whole
+from tfrl.errors import TfrlError, check_choice, check_text, check_whole, given
 
 
 @gin.configurable("Environment")
@@ -25,6 +26,8 @@ class EnvironmentConfig:
         frame_stack: The frames in one observation.
         action_repeat: Simulator steps for each agent step.
         fast_rendering: Draw dm_control scenes with coarse meshes, and without shadows or reflections.
+        variation: What changes from episode to episode, such as 'color_easy+mass'. That is domain randomisation.
+        contexts: How many draws of the variation training sees.
     """
 
     pixels: bool | str = False
@@ -32,11 +35,16 @@ class EnvironmentConfig:
     frame_stack: int = 1
     action_repeat: int = 1
     fast_rendering: bool = False
+    variation: str | None = None
+    contexts: int = 100
 
     def __post_init__(self) -> None:
         check_choice(self, (True, False, "auto"), pixels=self.pixels)
         check_choice(self, (True, False), fast_rendering=self.fast_rendering)
         check_whole(self, 1, image_size=self.image_size, frame_stack=self.frame_stack, action_repeat=self.action_repeat)
+        check_whole(self, 1, contexts=self.contexts)
+        check_text(self, **given(variation=self.variation))
+        Variation.parse(self.variation)
 
 
 class Step(NamedTuple):
@@ -50,9 +58,10 @@ class Step(NamedTuple):
 class Environment:
     """A named environment. After `reset` or `step`, read `observation`, or `frame` for its newest part."""
 
-    def __init__(self, name: str, config: EnvironmentConfig) -> None:
-        self.name, self.config = name, config
+    def __init__(self, name: str, config: EnvironmentConfig, selection: Selection | None = None) -> None:
+        self.name, self.config, self.selection = name, config, selection or Selection()
         self.source = open_source(name, config.image_size, config.fast_rendering)
+        self._changes = self.source.changes(Variation.parse(config.variation))
         self.observer = Observer(self.source, config.pixels, config.image_size)
         self.frame_spec = self.observer.spec
         self.action_spec = _checked_action_spec(self.source.action_spec)
@@ -93,6 +102,8 @@ class Environment:
         return unwrap(self.entries)
 
     def reset(self, seed: int) -> None:
+        for change in self._changes:
+            change(self.selection.context(seed, self.config.contexts))
         self.source.reset(seed)
         first = self.observer()
         filler = {name: np.zeros_like(x) for name, x in first.items()} if self.source.blank_start else first

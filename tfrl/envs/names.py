@@ -9,13 +9,12 @@ from typing import Any
 import dm_env
 import gymnasium
 
-from tfrl.envs import renderer
+from tfrl.envs import NAME_FORMS, renderer
 from tfrl.envs.control import ControlSource, SuiteSource
 from tfrl.envs.gridworld import GridSource
 from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource
 from tfrl.errors import TfrlError
 
-FORMS = "dmc:DOMAIN-TASK, atari:GAME, gym:ID, grid:ROW-COLUMN or py:MODULE:FACTORY"
 _MUJOCO_TASKS = "gymnasium.envs.mujoco."
 _LONGEST_EPISODE = 27_000  # Steps, for a task without a limit, where a greedy policy may never finish.
 _SMALLEST_SCENE = 160  # Pixels. Enough for a video, and a ninth of what Gymnasium's MuJoCo tasks would draw.
@@ -35,7 +34,7 @@ def open_source(name: str, image_size: int, fast_rendering: bool) -> Source:
         return GymnasiumSource(_make_gymnasium(rest, max(image_size, _SMALLEST_SCENE)))
     if kind == "py":
         return _adapt(_call_factory(rest), name, fast_rendering)
-    raise TfrlError(f"{name!r} is no environment name. Write {FORMS}.")
+    raise TfrlError(f"{name!r} is no environment name. Write {NAME_FORMS}.")
 
 
 def is_simulator(name: str) -> bool:

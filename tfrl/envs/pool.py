@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrl.envs.contexts import Selection
 from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.envs.names import opens_anywhere
 from tfrl.errors import TfrlError
@@ -58,14 +59,14 @@ class Pool:
     Results do not depend on the number of processes. `first`, member 0, is always in this one.
     """
 
-    def __init__(self, name: str, config: EnvironmentConfig, size: int) -> None:
-        self.first, self.size = Environment(name, config), size
+    def __init__(self, name: str, config: EnvironmentConfig, size: int, selection: Selection | None = None) -> None:
+        self.first, self.size = Environment(name, config, selection), size
         useful = size if self.first.has_images else size // _STATES_PER_PROCESS
         processes = max(min(useful, len(os.sched_getaffinity(0))), 1) if opens_anywhere(name) else 1
         self._starts = [size * process // processes for process in range(processes + 1)]
         sizes = np.diff(self._starts).tolist()
-        self._workers = [_Worker(name, config, count) for count in sizes[1:]]
-        self._own = Group([self.first, *(Environment(name, config) for _ in range(sizes[0] - 1))])
+        self._workers = [_Worker(name, config, selection, count) for count in sizes[1:]]
+        self._own = Group([self.first, *(Environment(name, config, selection) for _ in range(sizes[0] - 1))])
 
     def reset(self, members: Sequence[int], seeds: Sequence[int]) -> Observations:
         return _join(self._call("reset", members, np.array(seeds)))
@@ -93,7 +94,7 @@ class Pool:
 
 
 class _Worker:
-    def __init__(self, name: str, config: EnvironmentConfig, count: int) -> None:
+    def __init__(self, name: str, config: EnvironmentConfig, selection: Selection | None, count: int) -> None:
         self._name = name
         self._connection, theirs = multiprocessing.Pipe()
         # A fork would copy TensorFlow's threads and the GL context, and multiprocessing's spawn runs the user's script
@@ -107,7 +108,7 @@ class _Worker:
                 start_new_session=True,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)},
             )
-        self.send(name, config, count)
+        self.send(name, config, selection, count)
 
     def send(self, *message: Any) -> None:
         try:
@@ -142,8 +143,8 @@ def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     envs: list[Environment] = []
     try:
-        name, config, count = connection.recv()
-        envs.extend(Environment(name, config) for _ in range(count))
+        *arguments, count = connection.recv()
+        envs.extend(Environment(*arguments) for _ in range(count))
         group = Group(envs)
         while True:
             method, *arguments = _receive(connection)

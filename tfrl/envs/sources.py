@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 from dm_env import specs
 
+from tfrl.envs.contexts import Change, Variation
 from tfrl.errors import TfrlError
 
 
@@ -64,6 +65,23 @@ class Source(abc.ABC):
     def floor_plan(self) -> FloorPlan | None:
         """For a world in two dimensions, the places to draw a value map over."""
         return None
+
+    def changes(self, variation: Variation) -> list[Change]:
+        """What to call before each reset. An environment of the user's own varies in its method `set_context`."""
+        if foreign := [name for name in variation.ranges if name != "own"]:
+            raise TfrlError(
+                f"Only dm_control's suite and tasks built like it vary in {foreign[0]}. "
+                "Give this environment a method set_context(draw), and use the variation 'own'."
+            )
+        if not variation.ranges:
+            return []
+        hook = getattr(self.env, "set_context", None) or getattr(
+            getattr(self.env, "unwrapped", None), "set_context", None
+        )
+        if hook is None:
+            raise TfrlError("The variation 'own' needs the environment to have a method set_context(draw).")
+        size = variation.ranges["own"]
+        return [lambda context: hook(lambda name: size * float(context.draw(name)))]
 
     def close(self) -> None:
         self.env.close()

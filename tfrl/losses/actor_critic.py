@@ -47,7 +47,7 @@ def squashed_gaussian(mean: tf.Tensor, log_std: tf.Tensor, noise: tf.Tensor) -> 
     return tf.tanh(raw), tf.reduce_sum(gaussian - log_slope, axis=1)
 
 
-def noisy_action(mean: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-    """μ + noise, kept within ±1. The gradient passes straight through the clamp (DrQ-v2, arXiv 2107.09645)."""
-    action = mean + noise
+def noisy_action(mean: tf.Tensor, noise: tf.Tensor, clip: float = math.inf) -> tf.Tensor:
+    """μ + noise within ±`clip`, kept within ±1. The gradient passes straight through that clamp (arXiv 2107.09645)."""
+    action = mean + tf.clip_by_value(noise, -clip, clip)
     return action + tf.stop_gradient(tf.clip_by_value(action, -1.0, 1.0) - action)

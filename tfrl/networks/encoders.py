@@ -19,6 +19,8 @@ Latent = list[tf.Tensor]  # For each entry of the observation, a feature map [B,
 class ImageEncoder(Layer):
     """A tower of layers for each image of an observation. Vectors pass through."""
 
+    frozen = False  # No gradient reaches its weights.
+
     def __init__(self, unit_range: bool, centred: bool = False, dropout: float = 0.0) -> None:
         super().__init__()
         check_choice(self, (True, False), unit_range=unit_range, centred=centred)
@@ -42,7 +44,7 @@ class ImageEncoder(Layer):
                 if self._dropout and rng is not None:
                     x *= tf.cast(rng.uniform(tf.shape(x)) >= self._dropout, dtype) / (1 - self._dropout)
             latent.append(self.rescale(x) if tower else x)
-        return latent
+        return [tf.stop_gradient(x) for x in latent] if self.frozen else latent
 
     def rescale(self, x: tf.Tensor) -> tf.Tensor:
         """Bring a feature map into the range of this encoder's own."""
@@ -153,6 +155,8 @@ class Trunk(Layer):
         tanh: Squash the normalised features.
     """
 
+    frozen = False  # No gradient reaches its weights.
+
     def __init__(self, features: int = 50, tanh: bool = True) -> None:
         super().__init__()
         check_whole(self, 1, features=features)
@@ -164,6 +168,7 @@ class Trunk(Layer):
         parts = [x for x in latent if x.shape.rank == 2]
         if maps:
             features = self.norm(self.projection(flatten(maps)))
+            features = tf.stop_gradient(features) if self.frozen else features
             parts.insert(0, tf.tanh(features) if self._tanh else features)
         return tf.concat(parts, axis=1)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrl import device
+from tfrl import across, device
 from tfrl.networks.inits import draw
 from tfrl.rng import Rng
 
@@ -133,6 +133,12 @@ class BatchNorm(LayerNorm):
     """Normalises each channel of a feature map over the batch. It keeps no running statistics, so it only learns."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
+        if across.place()[1] > 1:
+            exact = tf.cast(x, tf.float32)
+            normalized = tf.nn.batch_normalization(
+                exact, *across.moments(exact, [0, 1, 2]), self.offset, self.scale, 1e-5
+            )
+            return tf.cast(normalized, x.dtype)
         return tf.compat.v1.nn.fused_batch_norm(x, self.scale, self.offset, epsilon=1e-5)[0]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfrl import across
 from tfrl.rng import counter
 
 _LIMIT = 10.0  # Standard deviations.
@@ -20,9 +21,9 @@ class Moments(tf.Module):
 
     def update(self, batch: tf.Tensor) -> None:
         """Merge in a batch [B, ...], by the rule of Chan, Golub and LeVeque."""
-        size = tf.shape(batch, tf.int64)[0]
+        size = tf.shape(batch, tf.int64)[0] * across.place()[1]
         share = tf.cast(size, tf.float32) / tf.cast(self.count.assign_add(size), tf.float32)
-        mean, variance = tf.nn.moments(batch, [0])
+        mean, variance = across.moments(batch, [0])
         shift = mean - self.mean
         self.variance.assign((1 - share) * (self.variance + share * tf.square(shift)) + share * variance)
         self.mean.assign_add(share * shift)

@@ -22,6 +22,7 @@ class ZeroShotNetworks:
         branch: What each of their two input branches ends in.
         embedding_hidden: The layers of B or φ, and of the feature learners' own networks.
         gate: F gets a further output, and adds z times that. A narrow network cannot form this product by itself.
+        standardize: Scale each dimension of the state by the data's mean and spread, which the export holds too.
         precision: Of the wide layers while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
     """
 
@@ -30,12 +31,13 @@ class ZeroShotNetworks:
     branch: int = 512
     embedding_hidden: int = 256
     gate: bool = False
+    standardize: bool = False
     precision: str = "auto"
 
     def __post_init__(self) -> None:
         check_whole(self, 1, size=self.size, branch=self.branch)
         check_whole(self, 2, hidden=self.hidden, embedding_hidden=self.embedding_hidden)
-        check_choice(self, (True, False), gate=self.gate)
+        check_choice(self, (True, False), gate=self.gate, standardize=self.standardize)
         check_choice(self, device.PRECISIONS, precision=self.precision)
 
 

@@ -42,6 +42,10 @@ class Mirror:
         self._rows.assign_add(count)
         self._transitions.assign(through[-1])
 
+    def clear(self) -> None:
+        self._rows.assign(0)
+        self._transitions.assign(0)
+
     def start_at(self, row: int) -> None:
         """Before any insert: give the first row this number."""
         self._rows.assign(row)

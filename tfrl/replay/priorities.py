@@ -51,6 +51,11 @@ class Priorities(tf.Module):
         write(self.values, (self.rows + tf.range(count)) % self._capacity, tf.where(ages > 0, self.highest, 0.0))
         self.rows.assign_add(count)
 
+    def clear(self) -> None:
+        self.values.assign(tf.zeros_like(self.values))
+        self.highest.assign(1.0)
+        self.rows.assign(0)
+
     def draw(self, batch_size: int, rng: Rng) -> tuple[tf.Tensor, tf.Tensor]:
         """Row numbers and their priorities: one from each of `batch_size` equal shares of the total."""
         rows = self.rows.read_value()

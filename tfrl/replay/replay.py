@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import gin
 import numpy as np
@@ -10,10 +11,11 @@ import tensorflow as tf
 from tfrl import device
 from tfrl.batch import Batch, Horizon
 from tfrl.errors import check_choice, check_part, check_whole
+from tfrl.replay.items import Sample
 from tfrl.replay.mirror import Mirror
 from tfrl.replay.priorities import Priorities, Prioritized
 from tfrl.replay.rows import as_bytes
-from tfrl.replay.table import Sample, Table
+from tfrl.replay.table import Table
 from tfrl.replay.windows import Windows
 from tfrl.rng import Rng
 from tfrl.runtime import quiet
@@ -48,20 +50,28 @@ class Replay:
     """An update goes: `fetch` on the host, `sample` and `record` inside its program, then `report` on the host."""
 
     def __init__(
-        self, windows: Windows, config: ReplayConfig, most_rows: int | None = None, planned_updates: int = 1
+        self,
+        windows: Windows,
+        config: ReplayConfig,
+        most_rows: int | None = None,
+        planned_updates: int = 1,
+        remote: Any = None,
     ) -> None:
-        """`most_rows`, if given, bounds what the run will insert, so that no more memory is set aside."""
+        """`most_rows`, if given, bounds what the run will insert, so that no more memory is set aside.
+
+        A `remote` table, which others write to, takes the place of the local one and of the mirror.
+        """
         check_whole(config, 2 * windows.length, capacity=config.capacity)
         self.windows, self.config = windows, config
         self.rows = min(config.capacity, max(most_rows or config.capacity, 2 * windows.length))
         self.bytes = self.rows * windows.row.itemsize
         mirrored = self.bytes < _MIRROR_SHARE * device.free_bytes() if config.mirror == "auto" else config.mirror
-        self.mirror = Mirror(windows, self.rows) if mirrored else None
+        self.mirror = Mirror(windows, self.rows) if mirrored and remote is None else None
         self.priorities = (
             Priorities(config.priorities, windows, config.capacity, planned_updates) if config.priorities else None
         )
         self._reverb_prioritizes = bool(self.priorities and not self.mirror)
-        self.table = Table(windows, config.capacity, self._reverb_prioritizes)
+        self.table: Any = Table(windows, config.capacity, self._reverb_prioritizes) if remote is None else remote
         self._stream: Iterator[Sample] = self.table.stream(config.batch_size)
         self._keys: tf.Tensor = None
 
@@ -85,6 +95,18 @@ class Replay:
         if self.priorities:
             self.priorities.values.assign(saved)
             self.priorities.rows.assign(self.table.rows)
+
+    def clear(self) -> None:
+        self.table.clear()
+        self._stream = self.table.stream(self.config.batch_size)  # The old one has read ahead.
+        if self.mirror:
+            self.mirror.clear()
+        if self.priorities:
+            self.priorities.clear()
+
+    def describe(self) -> str:
+        sampled = "mirrored on the device" if self.mirror else "streamed from Reverb"
+        return f"Replay    up to {self.bytes / 1e6:,.1f} MB, {sampled}"
 
     def fetch(self) -> list[tf.Tensor]:
         if self.mirror:

@@ -26,14 +26,14 @@ class Checkpoints:
         with files.new_folder(self._folder / f"{env_steps:012d}") as draft:
             self._variables.write(str(draft / "variables"))
             (draft / "state.json").write_text(json.dumps(state))
-        for path in self._saved()[:-_KEPT]:
+        for path in saved_in(self._folder)[:-_KEPT]:
             files.remove_folder(path)
-        return _read_state(self._saved()[0])
+        return _read_state(saved_in(self._folder)[0])
 
     def restore(self, check: Callable[[State], None], warn: Callable[[str], None]) -> State | None:
         """Load the newest checkpoint that is whole and passes `check`. Returns None if there never was one."""
         damaged: list[Path] = []
-        for path in reversed(self._saved()):
+        for path in reversed(saved_in(self._folder)):
             try:
                 state = _read_state(path)
                 check(state)
@@ -52,8 +52,10 @@ class Checkpoints:
             raise TfrlError(f"No checkpoint in {self._folder} is whole. Restore a backup, or use a new --root_dir.")
         return None
 
-    def _saved(self) -> list[Path]:
-        return sorted(path for path in self._folder.glob("*") if path.name.isdigit())
+
+def saved_in(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(path for path in folder.glob("*") if path.name.isdigit())
 
 
 def _read_state(path: Path) -> State:

@@ -10,11 +10,10 @@ from tfrl.errors import TfrlError
 from tfrl.replay.episodes import EpisodeWriter
 from tfrl.training.checkpoints import State
 from tfrl.training.collector import Collector
+from tfrl.training.metrics import take_returns
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
-from tfrl.training.trainer import Trainer
-
-_LOG_EVERY = 250  # Agent steps.
+from tfrl.training.trainer import LOG_EVERY, Trainer
 
 
 class CollectingTrainer(Trainer):
@@ -38,11 +37,10 @@ class CollectingTrainer(Trainer):
         self._advance()
         if self.collector.age is None:
             self._write_episode()
-        return self.collector.agent_steps % _LOG_EVERY == 0
+        return self.collector.agent_steps % LOG_EVERY == 0
 
     def take_metrics(self) -> dict[str, float]:
-        returns, self.collector.finished_returns = self.collector.finished_returns, []
-        return {"train/return": float(np.mean(returns))} if returns else {}
+        return take_returns(self.collector.finished_returns)
 
     def check_finite(self) -> None:
         """The environment checks its own numbers."""
@@ -63,7 +61,7 @@ class CollectingTrainer(Trainer):
         return "Actions   random"
 
     def _advance(self) -> None:
-        self.collector.wander()
+        self.collector.gather(None, lambda rows: None)
 
     def _write_episode(self) -> None:
         if self._episodes and self.collector.record:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -54,23 +55,23 @@ class Collector:
         self.finished_returns: list[float] = []  # For the caller to empty.
         self.record: list[dict[str, Any]] | None = [] if records else None  # The latest episode, for a dataset.
 
-    def advance(self, learner: Learner, schedule: Schedule) -> None:
+    def advance(self, learner: Learner, schedule: Schedule, random_start: bool = True) -> None:
         """One agent step. On a GPU the updates run while the simulator does."""
         if self.age is None:
             learner.insert(self._begin_episode())
         # The learner acts during the warm-up too, because its noise schedule counts those calls.
         action = learner.act(self.env.observation)
-        if self.agent_steps < schedule.random_steps:
+        if random_start and self.agent_steps < schedule.random_steps:
             action = self._random_action()
         for _ in range(schedule.updates_before(self.agent_steps), schedule.updates_before(self.agent_steps + 1)):
             learner.update()
         learner.insert(self._step(action))
 
-    def wander(self) -> None:
-        """One random agent step, with no learner."""
+    def gather(self, act: Callable[[Any], np.ndarray] | None, insert: Callable[[np.ndarray], None]) -> None:
+        """One agent step, with no learner. Without `act` it is a random one."""
         if self.age is None:
-            self._begin_episode()
-        self._step(self._random_action())
+            insert(self._begin_episode())
+        insert(self._step(act(self.env.observation) if act else self._random_action()))
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("env_steps", "agent_steps", "episodes", "age")}

@@ -14,6 +14,10 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
+def redraw_seconds() -> float:
+    return 0.5 if sys.stderr.isatty() else _LOG_FILE_SECONDS
+
+
 def duration(seconds: float) -> str:
     if seconds < 5400:
         return f"{max(round(seconds / 60), 1)} min"
@@ -31,7 +35,7 @@ class Progress:
             unit=" steps",
             dynamic_ncols=True,
             miniters=1,
-            mininterval=0.5 if sys.stderr.isatty() else _LOG_FILE_SECONDS,
+            mininterval=redraw_seconds(),
             bar_format="{l_bar}{bar}| {n}/{total}, {rate_noinv_fmt}, {remaining} left{postfix}",
         )
 

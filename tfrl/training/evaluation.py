@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrl.envs.contexts import Selection
 from tfrl.envs.environment import EnvironmentConfig, episode_seed
 from tfrl.envs.names import is_simulator
 from tfrl.envs.pool import Observations, Pool
@@ -14,8 +15,10 @@ Act = Callable[[Observations], np.ndarray]  # From a batch of observations to a 
 _MOST_ENVS = 20  # By then a call of the policy costs little beside the steps, and each copy takes time to open.
 
 
-def evaluation_pool(name: str, config: EnvironmentConfig, episodes: int, envs: int | None = None) -> Pool:
-    return Pool(name, config, min(episodes, envs or (_MOST_ENVS if is_simulator(name) else 1)))
+def evaluation_pool(
+    name: str, config: EnvironmentConfig, episodes: int, envs: int | None = None, selection: Selection | None = None
+) -> Pool:
+    return Pool(name, config, min(episodes, envs or (_MOST_ENVS if is_simulator(name) else 1)), selection)
 
 
 def score(pool: Pool, act: Act, episodes: int, seed: int, video: Video | None = None) -> dict[str, Any]:

@@ -8,28 +8,51 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl import device
+from tfrl.agents.objectives import Metrics
 from tfrl.agents.off_policy import OffPolicyAgent
+from tfrl.agents.weights import forget_optimizers
+from tfrl.batch import Batch
+from tfrl.envs.environment import Environment
 from tfrl.replay.replay import Replay
+from tfrl.replay.rows import row_dtype
+from tfrl.replay.windows import Windows
 from tfrl.rng import RngStream
+from tfrl.runtime import quiet
 from tfrl.training.metrics import Means, check_finite
+from tfrl.training.replicas import Replicas
+from tfrl.training.run import Run
+from tfrl.training.trainer import make_agent
 
 
 class Learner:
     """Acting is one program. Sampling, augmenting and updating are another."""
 
-    def __init__(self, agent: OffPolicyAgent, replay: Replay, seed: int) -> None:
-        self.agent, self.replay = agent, replay
+    def __init__(self, agent: OffPolicyAgent, replay: Replay, seed: int, replicas: Replicas | None = None) -> None:
+        self.agent, self.replay, self._replicas = agent, replay, replicas
         self.sample_rng = RngStream(seed, "sample")
         self.checkpoint = tf.train.Checkpoint(agent=agent, sample_rng=self.sample_rng)
-        self._variables = [*agent.variables, self.sample_rng.count]
+        self.variables = [*agent.variables, self.sample_rng.count]
         if replay.priorities:
             self.checkpoint.priorities = replay.priorities
-            self._variables += replay.priorities.variables
+            self.variables += replay.priorities.variables
         self.metrics = Means(agent.train_step_counter)
 
-        self.act_program = device.program(self._act_on_one, tf.nest.flatten(agent.time_step_spec.observation))
-        self.update_program = device.program(self._sample_and_update, replay.fetched_spec)
-        self._act, self._update = device.flat_caller(self.act_program), device.flat_caller(self.update_program)
+        self.act_program = act_program(agent)
+        self._act = device.flat_caller(self.act_program)
+        self._updates: int | None = None  # Counted on the host, once the replicas are equal.
+        if replicas:
+            self._by_phase = {
+                due: self._shared_update(replicas, due) for due in {True, agent.learning.actor_period == 1}
+            }
+            self._update: Callable[..., list[tf.Tensor]] = self._update_replicas
+        else:
+            self.update_program = device.program(self._sample_and_update, replay.fetched_spec)
+            self._update = device.flat_caller(self.update_program)
+
+    @classmethod
+    def of_run(cls, run: Run, agent: OffPolicyAgent, env: Environment, replay: Replay) -> "Learner":
+        replicas = Replicas(agent, lambda: make_agent(run, env), run.replicas) if run.replicas > 1 else None
+        return cls(agent, replay, run.seed, replicas)
 
     def act(self, observation: Any) -> np.ndarray:
         action = self._act(*tf.nest.flatten(observation))[0].numpy()
@@ -44,23 +67,62 @@ class Learner:
     def insert(self, rows: np.ndarray) -> None:
         self.replay.insert(rows)
 
+    def begin_afresh(self) -> None:
+        """Go on from the agent's present weights, with an empty replay and new optimizers."""
+        self.replay.clear()
+        forget_optimizers(self.agent)
+        self._updates = None
+
     def check_finite(self) -> None:
         self.metrics.read()
-        check_finite(self._variables, self.agent.train_step_counter)
+        check_finite(self.variables, self.agent.train_step_counter)
 
     def seconds_per_update(self) -> float:
         """On whatever the replay holds, even nothing."""
         fetched = [tf.zeros(spec.shape, spec.dtype) for spec in self.replay.fetched_spec]
-        return seconds_per_call(lambda: self._update(*fetched), self._variables)
+        seconds, self._updates = seconds_per_call(lambda: self._update(*fetched), self.variables), None
+        return seconds
 
-    def _act_on_one(self, *entries: tf.Tensor) -> tf.Tensor:
-        observation = tf.nest.pack_sequence_as(self.agent.time_step_spec.observation, [x[None] for x in entries])
-        return self.agent.collect_policy.act(observation)[0]
+    def _sample(self, *fetched: tf.Tensor) -> tuple[Batch, tf.Tensor]:
+        return self.replay.sample(self.agent.horizon(), self.sample_rng.next(), *fetched)
 
     def _sample_and_update(self, *fetched: tf.Tensor) -> list[tf.Tensor]:
-        batch, rows = self.replay.sample(self.agent.horizon(), self.sample_rng.next(), *fetched)
-        metrics, errors = self.agent.update(batch)
+        batch, rows = self._sample(*fetched)
+        return self._record(rows, *self.agent.update(batch))
+
+    def _record(self, rows: tf.Tensor, metrics: Metrics, errors: tf.Tensor) -> list[tf.Tensor]:
         return [self.metrics.pack(metrics), *self.replay.record(rows, errors)]
+
+    def _shared_update(self, replicas: Replicas, actor_is_due: bool) -> Callable[..., list[tf.Tensor]]:
+        def update(*fetched: tf.Tensor) -> list[tf.Tensor]:
+            batch, rows = device.program(self._sample, None)(*fetched)
+            return device.program(self._record, None)(rows, *replicas.update(batch, actor_is_due))
+
+        with quiet():
+            return device.flat_caller(tf.function(update, self.replay.fetched_spec, autograph=False))
+
+    def _update_replicas(self, *fetched: tf.Tensor) -> list[tf.Tensor]:
+        if self._updates is None:
+            assert self._replicas
+            self._replicas.synchronize()
+            self._updates = int(self.agent.train_step_counter)
+        due, self._updates = self._updates % self.agent.learning.actor_period == 0, self._updates + 1
+        return self._by_phase[due](*fetched)
+
+
+def act_program(agent: OffPolicyAgent) -> Any:
+    """From the flat entries of one observation to an exploring action."""
+    spec = agent.time_step_spec.observation
+
+    def act(*entries: tf.Tensor) -> tf.Tensor:
+        return agent.collect_policy.act(tf.nest.pack_sequence_as(spec, [x[None] for x in entries]))[0]
+
+    return device.program(act, tf.nest.flatten(spec))
+
+
+def windows_for(agent: OffPolicyAgent, env: Environment) -> Windows:
+    learning, row = agent.learning, row_dtype(env.frame_spec, env.action_spec)
+    return Windows(row, env.config.frame_stack, learning.steps_ahead, learning.future_steps, env.source.blank_start)
 
 
 def seconds_per_call(update: Callable[[], list[tf.Tensor]], variables: Sequence[tf.Variable]) -> float:

@@ -42,6 +42,12 @@ class Means:
         return means
 
 
+def take_returns(finished: list[float]) -> dict[str, float]:
+    """The mean return of the episodes that ended since the last call."""
+    returns, finished[:] = finished[:], []
+    return {"train/return": float(np.mean(returns))} if returns else {}
+
+
 def check_finite(variables: Iterable[tf.Variable], updates: tf.Variable) -> None:
     """A finite loss can still have a gradient that is not. Such weights must never be saved."""
     for variable in variables:

@@ -9,34 +9,26 @@ import numpy as np
 from tfrl.errors import check_whole
 from tfrl.replay.journal import Journal
 from tfrl.replay.replay import Replay, ReplayConfig
-from tfrl.replay.windows import Windows
 from tfrl.training.checkpoints import State
 from tfrl.training.collecting import CollectingTrainer
 from tfrl.training.collector import Schedule
-from tfrl.training.learner import Learner
+from tfrl.training.learner import Learner, windows_for
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
 
 
 class OffPolicyTrainer(CollectingTrainer):
     def __init__(self, run: Run, cleanup: contextlib.ExitStack) -> None:
-        self.schedule, replay_config = Schedule(), ReplayConfig()
+        self.schedule = Schedule()
         super().__init__(run, cleanup)
         env, learning = self.env, self.agent.learning
         check_whole(self.schedule, learning.steps_ahead, random_steps=self.schedule.random_steps)
 
         self._agent_steps = math.ceil(run.env_steps / env.config.action_repeat)
         self.agent.planned_updates = self.schedule.updates_before(self._agent_steps)
-        windows = Windows(
-            self.collector.row,
-            env.config.frame_stack,
-            learning.steps_ahead,
-            learning.future_steps,
-            env.source.blank_start,
-        )
-        replay = Replay(windows, replay_config, 2 * self._agent_steps, self.agent.planned_updates)
+        replay = Replay(windows_for(self.agent, env), ReplayConfig(), 2 * self._agent_steps, self.agent.planned_updates)
         self.replay = cleanup.enter_context(contextlib.closing(replay))
-        self.learner = Learner(self.agent, self.replay, run.seed)
+        self.learner = Learner.of_run(run, self.agent, env, replay)
         self.checkpoint = self.learner.checkpoint
 
     def attach(self, directory: RunDirectory, cleanup: contextlib.ExitStack) -> None:
@@ -80,8 +72,7 @@ class OffPolicyTrainer(CollectingTrainer):
         super().restore(state, episode)
 
     def describe(self) -> str:
-        sampled = "mirrored on the device" if self.replay.mirror else "streamed from Reverb"
-        return f"Replay    up to {self.replay.bytes / 1e6:,.1f} MB, {sampled}"
+        return self.replay.describe()
 
     def seconds_left(self, step_seconds: float) -> float:
         done = self.collector.agent_steps

@@ -11,7 +11,7 @@ from tfrl.batch import Observation, Rollout
 from tfrl.envs.environment import EnvironmentConfig
 from tfrl.envs.pool import Pool
 from tfrl.training.checkpoints import State
-from tfrl.training.metrics import Means, check_finite
+from tfrl.training.metrics import Means, check_finite, take_returns
 from tfrl.training.rollouts import RolloutCollector, RolloutConfig
 from tfrl.training.run import Run
 from tfrl.training.trainer import Trainer
@@ -75,8 +75,7 @@ class OnPolicyTrainer(Trainer):
         return self._value(*observations)[0].numpy()
 
     def take_metrics(self) -> dict[str, float]:
-        returns, self.collector.finished_returns = self.collector.finished_returns, []
-        return self._metrics.take() | ({"train/return": float(np.mean(returns))} if returns else {})
+        return self._metrics.take() | take_returns(self.collector.finished_returns)
 
     def check_finite(self) -> None:
         check_finite(self._variables, self.agent.train_step_counter)

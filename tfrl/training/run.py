@@ -4,12 +4,15 @@ import copy
 import fnmatch
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gin
 
+from tfrl import files
+from tfrl.agents.reptile import Reptile
 from tfrl.envs.atari_scores import same_game
-from tfrl.errors import TfrlError, check_choice, check_positive, check_whole, given
+from tfrl.errors import TfrlError, check_choice, check_part, check_positive, check_text, check_whole, given
 
 
 @gin.configurable
@@ -32,6 +35,11 @@ class Run:
         small_preset: The config to suggest when this one starts without a GPU.
         dataset: A folder of episodes to learn from, offline. `env` is then only for evaluation and for rewards.
         writes_dataset: An off-policy run writes its episodes to `dataset/`.
+        pretrains: Learn only `Learning.objectives`, from the images of `dataset` and with no reward.
+        start_from: Another run's directory, to take weights from as `Transfer` says.
+        meta: `@Reptile()` learns a start that adapts quickly to the contexts of `Environment.variation`.
+        replicas: GPUs that share each batch of an off-policy agent. The update is that of the whole batch.
+        replay_server: 'HOST:PORT' of `tfrl replay`. The run then only learns, and `tfrl collect` plays.
     """
 
     agent: Callable[..., Any] | None = None
@@ -46,6 +54,11 @@ class Run:
     small_preset: str | None = None
     dataset: str | None = None
     writes_dataset: bool = False
+    pretrains: bool = False
+    start_from: str | None = None
+    meta: Reptile | None = None
+    replicas: int = 1
+    replay_server: str | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.agent):
@@ -53,8 +66,18 @@ class Run:
         check_whole(self, 0, seed=self.seed)
         check_whole(self, 1, env_steps=self.env_steps, eval_every=self.eval_every, eval_episodes=self.eval_episodes)
         check_whole(self, 1, **given(interim_episodes=self.interim_episodes, eval_envs=self.eval_envs))
-        check_choice(self, (True, False), writes_dataset=self.writes_dataset)
+        check_choice(self, (True, False), writes_dataset=self.writes_dataset, pretrains=self.pretrains)
+        check_text(
+            self,
+            env=self.env,
+            **given(dataset=self.dataset, start_from=self.start_from, replay_server=self.replay_server),
+        )
+        check_whole(self, 1, replicas=self.replicas)
+        check_part(self, Reptile, meta=self.meta)
         check_positive(self, checkpoint_seconds=self.checkpoint_seconds)
+
+    def default_root(self, config_name: str) -> Path:
+        return Path("runs", files.plain_word(f"{config_name}-{self.env.partition(':')[2]}-seed{self.seed}"))
 
 
 @gin.configurable

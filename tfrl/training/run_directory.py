@@ -1,10 +1,9 @@
 """A run's directory: who may write there, and what it says about the run."""
 
 import contextlib
-import fcntl
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ class RunDirectory:
         self.policy, self.checkpoints = self.root / "policy", self.root / "checkpoints"
         self.tensorboard, self._record = self.root / "tensorboard", self.root / "run.json"
         self.dataset, self.labels = self.root / "dataset", self.root / "labels.npz"
+        self.operative, self.evaluations = self.root / "operative.gin", self.root / "eval.csv"
 
     def record(self) -> dict[str, Any]:
         """The content of run.json."""
@@ -43,23 +43,14 @@ class RunDirectory:
             raise TfrlError(f"{self.root} holds something other than a tfrl run. Choose a new or empty --root_dir.")
         return None
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Create the directory, and keep other trainers out. The kernel drops the lock however this process ends."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with files.opened(self.root) as descriptor:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise TfrlError(
-                    f"Another process is training in {self.root}. Stop it, or change --root_dir."
-                ) from error
-            yield
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Create the directory, and keep other trainers out."""
+        return files.locked(self.root, f"Another process is training in {self.root}. Stop it, or change --root_dir.")
 
     def write_record(self, record: Mapping[str, Any], operative_config: str) -> None:
         files.write_text(self._record, json.dumps({"tfrl_format": FORMAT_VERSION, **record}, indent=2) + "\n")
-        files.write_text(self.root / "operative.gin", operative_config)
+        files.write_text(self.operative, operative_config)
 
     def write_evaluations(self, rows: Sequence[Mapping[str, float]]) -> None:
         lines = [EVAL_COLUMNS, *([row[column] for column in EVAL_COLUMNS] for row in rows)]
-        files.write_text(self.root / "eval.csv", "".join(",".join(map(str, line)) + "\n" for line in lines))
+        files.write_text(self.evaluations, "".join(",".join(map(str, line)) + "\n" for line in lines))

@@ -13,6 +13,20 @@ from tfrl.envs.py_environment import AsPyEnvironment
 from tfrl.training.checkpoints import State
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
+from tfrl.training.transfer import Transfer
+
+LOG_EVERY = 250  # Agent steps, or offline updates.
+
+
+def make_agent(run: Run, env: Environment) -> Any:
+    assert run.agent is not None
+    device.start(env.has_images)
+    tf.keras.utils.set_random_seed(run.seed)  # For users' own Keras layers.
+    specs = AsPyEnvironment(env)
+    agent = run.agent(time_step_spec(specs.observation_spec()), specs.action_spec(), seed=run.seed)
+    if run.start_from is not None:
+        Transfer().prepare(agent)
+    return agent
 
 
 class Trainer(abc.ABC):
@@ -21,12 +35,8 @@ class Trainer(abc.ABC):
     checkpoint: tf.train.Checkpoint
 
     def __init__(self, run: Run, env: Environment) -> None:
-        assert run.agent is not None
         self.run, self.env = run, env
-        device.start(env.has_images)
-        tf.keras.utils.set_random_seed(run.seed)  # For users' own Keras layers.
-        specs = AsPyEnvironment(env)
-        self.agent: Any = run.agent(time_step_spec(specs.observation_spec()), specs.action_spec(), seed=run.seed)
+        self.agent = make_agent(run, env)
 
     @property
     @abc.abstractmethod

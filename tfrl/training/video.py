@@ -22,7 +22,7 @@ class Video:
 
     def capture(self, env: Environment) -> None:
         start = time.perf_counter()
-        if self._seen % self._stride == 0 and (picture := _picture(env)) is not None:
+        if self._seen % self._stride == 0 and (picture := picture_of(env)) is not None:
             frame = Image.fromarray(picture)
             frame.thumbnail((2 * _SIDE, _SIDE))
             self.frames.append(frame)
@@ -38,7 +38,7 @@ class Video:
         return data.getvalue()
 
 
-def _picture(env: Environment) -> np.ndarray | None:
+def picture_of(env: Environment) -> np.ndarray | None:
     scene = env.source.render(_SIDE)
     if scene is not None:
         return scene

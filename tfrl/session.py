@@ -4,49 +4,53 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import os
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import gin
 
 import tfrl
 from tfrl import config, device
+from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.on_policy import OnPolicyAgent
 from tfrl.agents.random import RandomAgent
 from tfrl.agents.zero_shot import ZeroShotAgent
+from tfrl.distributed.learner import RemoteTrainer
 from tfrl.envs import renderer
+from tfrl.envs.backgrounds import training_fingerprints
+from tfrl.envs.contexts import Variation
 from tfrl.errors import TfrlError
+from tfrl.training.checkpoints import saved_in
 from tfrl.training.collecting import CollectingTrainer
 from tfrl.training.console import say
 from tfrl.training.loop import Loop
+from tfrl.training.meta import MetaTrainer
 from tfrl.training.off_policy import OffPolicyTrainer
-from tfrl.training.offline import OfflineTrainer
+from tfrl.training.offline import OfflineTrainer, PretrainingTrainer
 from tfrl.training.on_policy import OnPolicyTrainer
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
 from tfrl.training.trainer import Trainer
+from tfrl.training.transfer import Transfer
 
 _PACKAGES = ("tensorflow", "tf-agents", "dm-reverb", "dm-control", "mujoco", "gymnasium", "gin-config", "numpy")
 
 
-def train(
-    gin_files: Sequence[str | os.PathLike[str]], bindings: Sequence[str], root_dir: str | os.PathLike[str] | None
-) -> dict[str, Any]:
-    loaded = config.Config(gin_files, bindings)
+def train(loaded: config.Config, root_dir: str | os.PathLike[str] | None) -> dict[str, Any]:
     run = Run()
-    directory = RunDirectory(root_dir or _default_root(gin_files, run))
+    directory = RunDirectory(root_dir or run.default_root(loaded.name))
     directory.previous_record()
     with contextlib.ExitStack() as cleanup:
         trainer = make_trainer(run, cleanup)
         loaded.check_all_used()
+        if run.start_from is not None and not saved_in(directory.checkpoints):
+            Transfer().copy(run.start_from, trainer.agent)
         # Only now is the directory made, so that a mistake in the command leaves nothing behind.
         cleanup.enter_context(directory.locked())
         if previous := directory.previous_record():
             _check_same_run(loaded, previous, run, directory)
         operative = gin.operative_config_str()
-        directory.write_record(_record(trainer), operative)
+        directory.write_record({"config": loaded.name, **_record(trainer, previous)}, operative)
         _introduce(trainer, directory)
         loop = Loop(trainer, directory, cleanup)
         loop.summaries.config(0, operative)
@@ -58,6 +62,14 @@ def make_trainer(run: Run, cleanup: contextlib.ExitStack) -> Trainer:
     def is_a(kind: type) -> bool:
         return isinstance(run.agent, type) and issubclass(run.agent, kind)
 
+    if run.replicas > 1 and (not is_a(OffPolicyAgent) or run.dataset is not None):
+        raise TfrlError("Run.replicas is for off-policy agents that learn from a replay. Remove it.")
+    if run.replay_server is not None:
+        return RemoteTrainer(run, cleanup)
+    if run.meta:
+        return MetaTrainer(run, cleanup)
+    if run.pretrains:
+        return PretrainingTrainer(run, cleanup)
     if is_a(OnPolicyAgent):
         if run.dataset is not None or run.writes_dataset:
             raise TfrlError("PPO and TRPO neither read nor write a dataset. Use an off-policy config, such as sac.gin.")
@@ -69,24 +81,23 @@ def make_trainer(run: Run, cleanup: contextlib.ExitStack) -> Trainer:
     return (OfflineTrainer if is_a(ZeroShotAgent) or run.dataset is not None else OffPolicyTrainer)(run, cleanup)
 
 
-def _default_root(gin_files: Sequence[str | os.PathLike[str]], run: Run) -> Path:
-    name = "-".join([*(Path(file).stem for file in gin_files), str(run.env).partition(":")[2], f"seed{run.seed}"])
-    return Path("runs", re.sub(r"[^\w.-]", "-", name))
-
-
 def _check_same_run(loaded: config.Config, previous: Mapping[str, Any], run: Run, directory: RunDirectory) -> None:
     changes = loaded.differences(previous["settings"])
     if run.env_steps >= previous["env_steps"]:
         changes.pop("Run.env_steps", None)
-    if "None" not in changes.get("Run.dataset", ()):
-        changes.pop("Run.dataset", None)  # It may have moved. The trainer checks its content.
+    changes.pop("Run.replicas", None)  # The updates are the same.
+    for place in ("Run.dataset", "Run.replay_server"):
+        if "None" not in changes.get(place, ()):
+            changes.pop(place, None)  # It may have moved. The trainer checks what it finds there.
     if changes:
         lines = [f"  {name}: {before} -> {now}" for name, (before, now) in changes.items()]
         fix = "Use the same settings to resume it, or another --root_dir. Only --env_steps may change, upwards."
         raise TfrlError("\n".join([f"{directory.root} holds a run with other settings:", *lines, fix]))
 
 
-def _record(trainer: Trainer) -> dict[str, Any]:
+def _record(trainer: Trainer, previous: Mapping[str, Any] | None) -> dict[str, Any]:
+    shown, variation = trainer.env.config, Variation.parse(trainer.env.config.variation)
+    backgrounds = training_fingerprints(variation.folder, shown.contexts) if variation.folder else []
     return {
         "env": trainer.run.env,
         "seed": trainer.run.seed,
@@ -95,7 +106,8 @@ def _record(trainer: Trainer) -> dict[str, Any]:
         "precision": trainer.agent.dtype.name,
         "renderer": renderer.find().backend,
         "versions": {"tfrl": tfrl.__version__} | {name: importlib.metadata.version(name) for name in _PACKAGES},
-        "environment": dataclasses.asdict(trainer.env.config),
+        "environment": dataclasses.asdict(shown) | {"variation": str(variation) or None},
+        "backgrounds": sorted({*backgrounds, *(previous["backgrounds"] if previous else [])}),
         "eval_envs": trainer.run.eval_envs,
         "action_choices": trainer.env.action_choices,
         "settings": config.settings(),

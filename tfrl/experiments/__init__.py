@@ -1,0 +1,1 @@
+"""Protocols over finished runs, and studies of many."""

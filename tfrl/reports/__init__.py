@@ -1,0 +1,1 @@
+"""A page of figures and statistics over many runs. Free of TensorFlow."""
