@@ -110,6 +110,18 @@ def test_a_replay_too_large_for_the_device_streams(monkeypatch):
         assert replay.mirror is None
 
 
+@pytest.mark.parametrize("mirror", [True, False])
+def test_a_cleared_replay_gives_nothing_from_before(mirror):
+    windows, old, new = Windows(ROW, 2, 2), make_rows([(30, False)]), make_rows([(4, True), (5, False)])
+    old["reward"] = 1e6
+    with contextlib.closing(Replay(windows, ReplayConfig(20, 200, mirror))) as replay:
+        for rows in (old, new):
+            replay.clear()
+            replay.insert(rows)
+            batch, _ = replay.sample(Horizon(2, 0.5), Rng(0), *replay.fetch())
+    assert set(map(tuple, listed(batch))) == set(map(tuple, expected_transitions(new, windows)))
+
+
 @pytest.fixture
 def table():
     with contextlib.closing(Table(Windows(ROW, 2, 1), capacity=40, deadline_seconds=1)) as table:

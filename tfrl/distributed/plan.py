@@ -3,7 +3,7 @@
 import contextlib
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import gin
@@ -78,8 +78,7 @@ class Plan:
         shapes = [variable.shape.as_list() for variable in tf.nest.flatten(self._shared)]
         return {
             "Run.env": self.run.env,
-            "Environment.action_repeat": self.env.config.action_repeat,
-            "Environment.frame_stack": self.windows.frame_stack,
+            **{f"Environment.{name}": value for name, value in asdict(self.env.config).items()},
             "a row": str(self.windows.row),
             "steps ahead": self.windows.ahead,
             "the networks' shapes": f"{zlib.crc32(str(shapes).encode()):08x}",

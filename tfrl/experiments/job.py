@@ -40,7 +40,16 @@ def run(
         return Outcome(
             f"{os.uname().nodename} does not see {job.root.parent} or {job.folder}. All nodes must share both."
         )
-    command = [sys.executable, "-m", __name__, str(os.getpid()), ",".join(map(str, cores)), str(job.root), *job.flags]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        __name__,
+        str(os.getpid()),
+        ",".join(map(str, cores)),
+        str(job.root),
+        *job.flags,
+    ]
     with job.log.open("a+b") as log:
         start = log.tell()
         process = subprocess.Popen(

@@ -77,6 +77,8 @@ def choices(line: str) -> list[str]:
                 depth += (token.string in "([{") - (token.string in ")]}")
                 if (token.string, depth) in ((",", 1), ("]", 0)):
                     cuts.append(token.start[1])
+                if depth == 0:
+                    break
     except tokenize.TokenError:
         cuts = [0]
     values = [value for start, end in itertools.pairwise(cuts) if (value := text[start + 1 : end].strip())]

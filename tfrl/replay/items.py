@@ -18,7 +18,7 @@ from tfrl.replay.windows import Windows
 NAME = "replay"
 _NUMBER_BYTES = 8
 _CHUNK_ROWS = 4  # Neighbouring frames compress well together, but reading one row unpacks its whole chunk.
-_PENDING_ITEMS = 24  # Reverb warns from 50.
+_PENDING_ITEMS = 36  # Reverb warns from 50.
 
 
 class Sample(NamedTuple):
@@ -66,7 +66,7 @@ class Writer:
                 self._writer.create_item(NAME, self._recent[stack][1], self._writer.history[-self._windows.length :])
                 self._unconfirmed += 1
                 if self._unconfirmed >= _PENDING_ITEMS:
-                    self.flush(leave=_PENDING_ITEMS // 2)
+                    self.flush(leave=_PENDING_ITEMS // 3)
 
     def flush(self, leave: int = 0) -> None:
         """Wait until all but `leave` items are in the table."""

@@ -17,6 +17,7 @@ from tfrl.training.run_directory import RunDirectory
 FINISHED, UNFINISHED, FAILED, NOT_STARTED = "finished", "unfinished", "failed", "not started"
 DAMAGED, REPEATED = "damaged", "repeated"
 _NOT_THE_METHOD = {"Run.env", "Run.seed", "Run.replicas", "Run.replay_server", "Run.checkpoint_seconds"}
+_NOT_THE_METHOD |= {"Run.eval_every", "Run.interim_episodes", "Run.eval_envs", "Run.small_preset"}
 
 
 @dataclass
@@ -35,6 +36,11 @@ class Result:
     @property
     def finished(self) -> bool:
         return self.status == FINISHED
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether it played the plain task, and its budget counts that task's steps."""
+        return all(self.settings.get(name, "None") == "None" for name in ("Run.dataset", "Environment.variation"))
 
     @property
     def score(self) -> float:

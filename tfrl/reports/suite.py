@@ -88,7 +88,7 @@ class Suite:
 
     def published(self) -> dict[tuple[str, int, str], dict[str, str]]:
         """For each (method, budget, source), its scores on those tasks that were run here with that budget."""
-        ours = {(task, run.budget) for (_, task), runs in self.finished.items() for run in runs}
+        ours = {(task, run.budget) for (_, task), runs in self.finished.items() for run in runs if run.is_standard}
         found: dict[tuple[str, int, str], dict[str, str]] = collections.defaultdict(dict)
         with (Path(__file__).parent / "published.csv").open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
