@@ -50,7 +50,9 @@ def train(loaded: config.Config, root_dir: str | os.PathLike[str] | None) -> dic
         if previous := directory.previous_record():
             _check_same_run(loaded, previous, run, directory)
         operative = gin.operative_config_str()
-        directory.write_record({"config": loaded.name, **_record(trainer, previous)}, operative)
+        directory.write_record(
+            {"config": previous["config"] if previous else loaded.name, **_record(trainer, previous)}, operative
+        )
         _introduce(trainer, directory)
         loop = Loop(trainer, directory, cleanup)
         loop.summaries.config(0, operative)

@@ -48,4 +48,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result))
-    return 1 if result.get("failed") and command == "sweep" else 0
+    return 1 if command == "sweep" and result["failed"] else 0

@@ -51,7 +51,7 @@ class Distributed:
 class Plan:
     def __init__(self, run: Run, env: Environment, agent: Any) -> None:
         if not isinstance(agent, OffPolicyAgent) or run.meta or run.dataset is not None or run.writes_dataset:
-            raise TfrlError("Only an off-policy agent runs apart from its collectors, with no dataset and no Reptile.")
+            raise TfrlError("Only an off-policy agent runs apart from its collectors, with no dataset or Reptile.")
         self.run, self.env, self.agent, self.windows = run, env, agent, windows_for(agent, env)
         self.settings, self.schedule, self.replay = Distributed(), Schedule(), ReplayConfig()
         if self.replay.capacity < self.schedule.random_steps:

@@ -45,7 +45,7 @@ def adapt(
         env = cleanup.enter_context(contextlib.closing(Environment(name, shown)))
         if joint := joint or _train_jointly(directory, folder / "joint"):
             sources["joint"] = SavedAgent(joint)
-        config.Config([directory.operative], inherited=True)
+        config.Config([directory.operative], ["Run.replicas = 1"], inherited=True)
         run = Run()
         agent = make_agent(run, env)
         learner = TaskLearner(agent, env, run, cleanup)

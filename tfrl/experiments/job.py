@@ -40,20 +40,11 @@ def run(
         return Outcome(
             f"{os.uname().nodename} does not see {job.root.parent} or {job.folder}. All nodes must share both."
         )
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        __name__,
-        str(os.getpid()),
-        ",".join(map(str, cores)),
-        str(job.root),
-        *job.flags,
-    ]
+    arguments = [str(os.getpid()), ",".join(map(str, cores)), str(job.root), *job.flags]
     with job.log.open("a+b") as log:
         start = log.tell()
         process = subprocess.Popen(
-            command,
+            [sys.executable, "-P", "-m", __name__, *arguments],
             cwd=job.folder,
             env={**os.environ, **variables},
             stdin=subprocess.DEVNULL,
@@ -70,15 +61,13 @@ def run(
             status = process.wait()
         log.seek(start)
         text = log.read().decode(errors="replace").strip()
+    if status == 0:
+        return Outcome()
     if status < 0 or status > 128:
         return Outcome(f"It was ended by {signal.strsignal(abs(status) % 128)!r}.", killed=True)
     # A mistake of the user's is the text after "Error: ", and a crash's cause is its last line.
     _, explained, cause = f"\n{text}".rpartition("\nError: ")
-    return (
-        Outcome(cause if explained else text.rpartition("\n")[2] or f"It exited with {status}.")
-        if status
-        else Outcome()
-    )
+    return Outcome(cause if explained else text.rpartition("\n")[2] or f"It exited with {status}.")
 
 
 def _train(parent: str, cores: str, root: str, *flags: str) -> int:

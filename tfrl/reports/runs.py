@@ -92,7 +92,10 @@ def _read(directory: RunDirectory, result: Result) -> None:
                 rows = [(float(row["env_steps"]), float(row["return_mean"])) for row in csv.DictReader(file)]
             result.steps, result.returns = np.asarray_chkfinite(rows).reshape(-1, 2).T
     except (TfrlError, OSError, KeyError, ValueError, TypeError, csv.Error) as error:
-        result.status, result.note = DAMAGED, f"Its run.json or eval.csv cannot be read: {error!r}"
+        expected = (
+            "It needs tfrl's run.json, and an eval.csv of finite numbers under tfrl's header, separated by commas"
+        )
+        result.status, result.note = DAMAGED, f"{expected}: {error!r}"
         return
     if len(result.steps) and result.steps[-1] >= result.budget:
         result.status, result.note = FINISHED, ""

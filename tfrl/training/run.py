@@ -72,6 +72,8 @@ class Run:
             env=self.env,
             **given(dataset=self.dataset, start_from=self.start_from, replay_server=self.replay_server),
         )
+        if self.pretrains + bool(self.meta) + (self.replay_server is not None) > 1:
+            raise TfrlError("Run.pretrains, Run.meta and Run.replay_server are different kinds of run. Set only one.")
         check_whole(self, 1, replicas=self.replicas)
         check_part(self, Reptile, meta=self.meta)
         check_positive(self, checkpoint_seconds=self.checkpoint_seconds)
