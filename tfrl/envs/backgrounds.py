@@ -88,7 +88,7 @@ def _clip(path: Path, side: int) -> np.ndarray:
         frames = _video(path) if path.suffix.lower() in _VIDEOS else _pictures(path)
         first = list(itertools.islice(frames, 2))
         size = side if len(first) > 1 else round(side * _STILL_ZOOM)
-        chosen = itertools.islice(itertools.chain(first, frames), _MOST_FRAMES)
+        chosen = itertools.chain(first, itertools.islice(frames, _MOST_FRAMES - 2))
         return np.stack([np.asarray(ImageOps.fit(frame, (size, size))) for frame in chosen])
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise TfrlError(f"The background {path} cannot be read ({error}). Replace or remove it.") from error
