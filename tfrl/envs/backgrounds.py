@@ -97,7 +97,7 @@ def _clip(path: Path, side: int) -> np.ndarray:
 def _pictures(path: Path) -> Iterator[Image.Image]:
     with Image.open(path) as image:
         # A camera's JPEG may carry a preview as its second frame.
-        for frame in [image] if image.format == "MPO" else ImageSequence.Iterator(image):
+        for frame in itertools.islice(ImageSequence.Iterator(image), 1 if image.format == "MPO" else None):
             yield ImageOps.exif_transpose(frame).convert("RGB")
 
 
