@@ -22,17 +22,20 @@ class Networks:
         trunk: Makes a trunk of an actor-critic agent. The actor has one and the Q heads share another.
         hidden_sizes: The ReLU layers of the actor and of each Q head, or of each of Rainbow's streams.
             PPO's and TRPO's actor and critic use tanh.
+        normalized_q: Each hidden layer of an actor-critic agent's Q heads has a layer norm.
         precision: Of the convolutions while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
     """
 
     encoder: Callable[[], Layer] = Encoder
     trunk: Callable[[], Layer] = Trunk
     hidden_sizes: Sequence[int] = (1024, 1024)
+    normalized_q: bool = False
     precision: str = "auto"
 
     def __post_init__(self) -> None:
         check_sizes(self, hidden_sizes=self.hidden_sizes)
         check_choice(self, device.PRECISIONS, precision=self.precision)
+        check_choice(self, (True, False), normalized_q=self.normalized_q)
 
 
 class Actor(Layer):
@@ -52,7 +55,7 @@ class TwinQ(Layer):
 
     def __init__(self, networks: Networks) -> None:
         super().__init__()
-        self.heads = [Mlp(networks.hidden_sizes, 1) for _ in range(2)]
+        self.heads = [Mlp(networks.hidden_sizes, 1, networks.normalized_q) for _ in range(2)]
 
     def call(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         x = tf.concat([features, action], axis=1)

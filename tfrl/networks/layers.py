@@ -143,16 +143,17 @@ class BatchNorm(LayerNorm):
 
 
 class Mlp(Layer):
-    """ReLU layers, then a linear one."""
+    """ReLU layers, then a linear one. With `normalized`, a layer norm comes before each ReLU."""
 
-    def __init__(self, hidden_sizes: Sequence[int], outputs: int) -> None:
+    def __init__(self, hidden_sizes: Sequence[int], outputs: int, normalized: bool = False) -> None:
         super().__init__()
         self.hidden = [Dense(size) for size in hidden_sizes]
+        self.norms = [LayerNorm() for _ in hidden_sizes if normalized]
         self.last = Dense(outputs)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        for layer in self.hidden:
-            x = tf.nn.relu(layer(x))
+        for depth, layer in enumerate(self.hidden):
+            x = tf.nn.relu(self.norms[depth](layer(x)) if self.norms else layer(x))
         return self.last(x)
 
 
