@@ -7,7 +7,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
-from tfrl.api import adapt, collect, evaluate, prompt, report, serve_replay, sweep, train
+from tfrl.api import adapt, collect, doctor, evaluate, prompt, report, serve_replay, sweep, train
 from tfrl.errors import Interrupted, TfrlError
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "TfrlError",
     "adapt",
     "collect",
+    "doctor",
     "evaluate",
     "prompt",
     "report",

@@ -248,6 +248,13 @@ def prompt(
     return task
 
 
+def doctor() -> dict[str, Any]:
+    """Check the versions, extras, GPU, renderer and Reverb. Returns which `failed`, and each one's `detail` or fix."""
+    from tfrl import checkup
+
+    return checkup.run()
+
+
 def _load(gin_file: PathLike | Sequence[PathLike], gin_bindings: str | Sequence[str], run: dict[str, Any]) -> "Config":
     runtime.prepare()
     from tfrl.config import Config, run_bindings

@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tfrl.errors import TfrlError
 
-# Reverb's wheel is linked against one TensorFlow minor version, but does not require it.
-_COMPATIBLE = {"tensorflow": "2.15.", "tensorflow-probability": "0.23.", "tf-agents": "0.19.", "dm-reverb": "0.14."}
+# Reverb's wheel is linked against one TensorFlow minor version, and dm_control needs one MuJoCo. Neither says so.
+_COMPATIBLE = {"tensorflow": "2.15", "tensorflow-probability": "0.23", "tf-agents": "0.19", "dm-reverb": "0.14"}
+_COMPATIBLE |= {"numpy": "1", "dm-control": "1.0.54", "mujoco": "4.2"}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -24,7 +25,7 @@ def prepare() -> None:
     """Import the libraries quietly, and in an order that works."""
     from tfrl.envs import renderer
 
-    _check_versions()
+    check_versions()
     _reuse_freed_memory()
     with quiet(), ThreadPoolExecutor(1) as pool:
         probe = pool.submit(renderer.find)
@@ -58,12 +59,28 @@ def quiet() -> Iterator[None]:
             os.close(original)
 
 
-def _check_versions() -> None:
-    found = {name: importlib.metadata.version(name) for name in _COMPATIBLE}
-    wrong = [f"{name} {version}" for name, version in found.items() if not version.startswith(_COMPATIBLE[name])]
+def import_path() -> dict[str, str]:
+    """The variable that lets a child process import what this one can."""
+    return {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
+
+
+def check_versions() -> dict[str, str]:
+    """Returns the versions of the libraries that only work together."""
+    found = {name: _version(name) for name in _COMPATIBLE}
+    wrong = [
+        f"{name} {version}" for name, version in found.items() if not f"{version}.".startswith(f"{_COMPATIBLE[name]}.")
+    ]
     if wrong:
-        pins = " ".join(f"'{name}=={prefix}*'" for name, prefix in _COMPATIBLE.items())
+        pins = " ".join(f"'{name}=={prefix}.*'" for name, prefix in _COMPATIBLE.items())
         raise TfrlError(f"tfrl does not work with {', '.join(wrong)}. Repair it with:\n  pip install {pins}")
+    return found
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "missing"
 
 
 def _reuse_freed_memory() -> None:

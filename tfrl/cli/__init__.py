@@ -29,6 +29,7 @@ _COMMANDS = {
     "report": api.report,
     "replay": api.serve_replay,
     "collect": api.collect,
+    "doctor": api.doctor,
 }
 
 
@@ -48,4 +49,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result))
-    return 1 if command == "sweep" and result["failed"] else 0
+    return 1 if command in ("sweep", "doctor") and result["failed"] else 0

@@ -12,7 +12,7 @@ def parser() -> Parser:
     top = Parser(prog="tfrl", description=tfrl.__doc__)
     top.add_argument("--version", action="version", version=tfrl.__version__)
     commands = top.add_subparsers(dest="command", required=True)
-    for add_flags in (_train, _evaluate, _prompt, _adapt, _sweep, _report, _replay, _collect):
+    for add_flags in (_train, _evaluate, _prompt, _adapt, _sweep, _report, _replay, _collect, _doctor):
         name, purpose = add_flags.__name__.lstrip("_"), add_flags.__doc__
         add_flags(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
     return top
@@ -89,6 +89,10 @@ def _collect(flags: Parser) -> None:
     _config(flags)
     flags.add_argument("--replay_server", required=True, help="HOST:PORT of `tfrl replay`")
     flags.add_argument("--seed", type=int, help="of this collector's episodes (default: a new random one)")
+
+
+def _doctor(flags: Parser) -> None:
+    """Check the installation, and name each fix."""
 
 
 def _config(flags: Parser) -> None:
