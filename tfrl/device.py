@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.client import device_lib
 from tensorflow.python.ops import control_flow_util
 
+from tfrl import memory
 from tfrl.runtime import quiet
 
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -37,6 +37,11 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def shares_cores() -> bool:
+    """Whether the learner is on a CPU that could do something else at the same time."""
+    return not has_gpu() and len(os.sched_getaffinity(0)) > 1
+
+
 def describe() -> str:
     return _gpu_details().get("device_name", "GPU") if has_gpu() else "CPU"
 
@@ -49,7 +54,7 @@ def wants_aligned_channels(dtype: tf.DType) -> bool:
 def free_bytes() -> int:
     """Memory that the device can still give to this process."""
     limits = [d.memory_limit for d in device_lib.list_local_devices() if d.device_type == "GPU"] if has_gpu() else []
-    return limits[0] if limits else psutil.virtual_memory().available
+    return limits[0] if limits else memory.free_bytes()
 
 
 def compute_dtype(precision: str) -> tf.DType:

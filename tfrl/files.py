@@ -1,6 +1,7 @@
 """Writing files and folders so that a crash leaves the old version or the new one, never a part."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 from tfrl.errors import TfrlError
 
 PARTIAL = ".partial"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def plain_word(text: str) -> str:
@@ -29,9 +31,12 @@ def write_text(path: Path, text: str) -> None:
 def new_file(path: Path) -> Iterator[Path]:
     """Yield a name to write to. That file takes the place of `path` after the block."""
     draft = path.with_name(path.name + PARTIAL)
-    yield draft
-    _sync(draft)
-    draft.replace(path)
+    try:
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
     _sync(path.parent)
 
 
@@ -41,11 +46,16 @@ def new_folder(path: Path) -> Iterator[Path]:
     draft = path.with_name(path.name + PARTIAL)
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    yield draft
-    for entry in [*draft.rglob("*"), draft]:
-        _sync(entry)
-    with _retired(path):
-        draft.rename(path)
+    try:
+        yield draft
+        for entry in [*draft.rglob("*"), draft]:
+            _sync(entry)
+        # Swapping leaves no moment without a folder. It fails where there is none yet, and on NFS.
+        if ctypes.CDLL(None).renameat2(_AT_FDCWD, bytes(draft), _AT_FDCWD, bytes(path), _RENAME_EXCHANGE):
+            with _retired(path):
+                draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
     _sync(path.parent)
 
 

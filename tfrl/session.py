@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import errno
 import importlib.metadata
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gin
+import tensorflow as tf
 
 import tfrl
 from tfrl import config, device
@@ -34,20 +36,21 @@ from tfrl.training.trainer import Trainer
 from tfrl.training.transfer import Transfer
 
 _PACKAGES = ("tensorflow", "tf-agents", "dm-reverb", "dm-control", "mujoco", "gymnasium", "gin-config", "numpy")
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def train(loaded: config.Config, root_dir: str | os.PathLike[str] | None) -> dict[str, Any]:
     run = Run()
     directory = RunDirectory(root_dir or run.default_root(loaded.name))
     directory.previous_record()
-    with contextlib.ExitStack() as cleanup:
+    with _shortages_explained(directory), contextlib.ExitStack() as cleanup:
         trainer = make_trainer(run, cleanup)
         loaded.check_all_used()
         if run.start_from is not None and not saved_in(directory.checkpoints):
             Transfer().copy(run.start_from, trainer.agent)
         # Only now is the directory made, so that a mistake in the command leaves nothing behind.
         cleanup.enter_context(directory.locked())
-        if previous := directory.previous_record():
+        if previous := _resumed_record(directory):
             _check_same_run(loaded, previous, run, directory)
         operative = gin.operative_config_str()
         directory.write_record(
@@ -81,6 +84,34 @@ def make_trainer(run: Run, cleanup: contextlib.ExitStack) -> Trainer:
     if is_a(RandomAgent):
         return CollectingTrainer(run, cleanup)
     return (OfflineTrainer if is_a(ZeroShotAgent) or run.dataset is not None else OffPolicyTrainer)(run, cleanup)
+
+
+@contextlib.contextmanager
+def _shortages_explained(directory: RunDirectory) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, tf.errors.OpError) as error:
+        # TensorFlow gives the system's error only as text.
+        if cause := next((text for text in map(os.strerror, _DISK_FULL) if text in str(error)), None):
+            fix = "What was saved is whole. Make room, or move the directory, and the same command resumes."
+            raise TfrlError(f"Cannot write to {directory.root}: {cause}. {fix}") from error
+        if isinstance(error, tf.errors.ResourceExhaustedError):
+            fix = "Stop other programs, or lower the batch size, or set Replay.mirror = False."
+            raise TfrlError(f"The {device.describe()} ran out of memory. {fix}") from error
+        raise
+
+
+def _resumed_record(directory: RunDirectory) -> dict[str, Any] | None:
+    """None for a new run, and for one that failed before it saved anything: its settings may have been the cause."""
+    record = directory.previous_record()
+    if saved_in(directory.checkpoints):
+        return record
+    if directory.evaluations.exists() or directory.policy.exists():
+        raise TfrlError(
+            f"{directory.root} has results but no checkpoint, so training would start again and overwrite them. "
+            "Put its checkpoints/ back, or use another --root_dir."
+        )
+    return None
 
 
 def _check_same_run(loaded: config.Config, previous: Mapping[str, Any], run: Run, directory: RunDirectory) -> None:

@@ -1,8 +1,10 @@
 """Train an exported bundle with tfrl's own environment, collector and schedule. Prints each evaluation."""
 
+import contextlib
 import json
 import sys
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,6 +32,12 @@ class BundleLearner:
 
     def update(self) -> None:
         self._bundle.call("update")
+
+    @contextlib.contextmanager
+    def updating(self, count: int) -> Iterator[None]:
+        for _ in range(count):
+            self.update()
+        yield
 
     def insert(self, rows: np.ndarray) -> None:
         self._bundle.call("insert", as_bytes(rows))

@@ -53,10 +53,10 @@ class OffPolicyAgent(TFAgent):
         networks = networks or Networks()
         self.views, self.learning = views or Views(), learning or Learning()
         self.objectives, self.curiosity = list(self.learning.objectives), self.learning.curiosity
-        has_image = any(spec.shape.rank == 3 for spec in tf.nest.flatten(time_step_spec.observation))
-        if self.objectives and not has_image:
+        self.has_image = any(spec.shape.rank == 3 for spec in tf.nest.flatten(time_step_spec.observation))
+        if self.objectives and not self.has_image:
             raise TfrlError("Learning.objectives shape an image encoder, and this observation has no image.")
-        self.dtype = device.compute_dtype(networks.precision if has_image else "float32")
+        self.dtype = device.compute_dtype(networks.precision if self.has_image else "float32")
         self.weights_rng, self.update_rng = RngStream(seed, "weights", per_row=False), RngStream(seed, "update")
         self.collect_rng, self.view_rng = RngStream(seed, "collect"), RngStream(seed, "view")
         self.last_reset = counter()

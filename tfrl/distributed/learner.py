@@ -1,11 +1,9 @@
 """A learner whose experience comes from a replay server."""
 
 import contextlib
-import math
 import threading
 
 from tfrl.distributed.plan import RETURNS, Plan
-from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.replay import items
 from tfrl.replay.remote import RemoteTable
 from tfrl.replay.replay import Replay
@@ -13,7 +11,7 @@ from tfrl.training.checkpoints import State
 from tfrl.training.learner import Learner
 from tfrl.training.metrics import take_returns
 from tfrl.training.run import Run
-from tfrl.training.trainer import LOG_EVERY, Trainer
+from tfrl.training.trainer import LOG_EVERY, Trainer, open_env
 
 _WAIT_SECONDS, _FAREWELL_SECONDS = 0.2, 5.0
 
@@ -23,10 +21,10 @@ class RemoteTrainer(Trainer):
 
     def __init__(self, run: Run, cleanup: contextlib.ExitStack) -> None:
         assert run.replay_server is not None
-        super().__init__(run, cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig()))))
+        super().__init__(run, open_env(run, cleanup))
         self._plan = plan = Plan(run, self.env, self.agent)
         self._link, self._repeat = plan.link(run.replay_server), self.env.config.action_repeat
-        self.agent.planned_updates = plan.schedule.updates_before(math.ceil(run.env_steps / self._repeat))
+        self.agent.planned_updates = plan.schedule.updates_within(run.env_steps, self.env)
         self._table = RemoteTable(self._link, plan.windows, plan.replay.batch_size)
         replay = Replay(plan.windows, plan.replay, None, self.agent.planned_updates, self._table)
         self.learner = Learner.of_run(run, self.agent, self.env, cleanup.enter_context(contextlib.closing(replay)))

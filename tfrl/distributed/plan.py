@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_agents.experimental.distributed import reverb_variable_container
 
 from tfrl.agents.off_policy import OffPolicyAgent
-from tfrl.envs.environment import Environment, EnvironmentConfig
+from tfrl.envs.environment import Environment
 from tfrl.errors import TfrlError, check_positive, check_whole
 from tfrl.replay import items
 from tfrl.replay.remote import Link
@@ -22,7 +22,7 @@ from tfrl.training.collector import Schedule
 from tfrl.training.console import say
 from tfrl.training.learner import windows_for
 from tfrl.training.run import Run
-from tfrl.training.trainer import make_agent
+from tfrl.training.trainer import make_agent, open_env
 
 RETURNS = "returns"  # The table that takes the collectors' episode returns to the learner.
 _MOST_RETURNS = 1000
@@ -69,7 +69,7 @@ class Plan:
 
     @classmethod
     def of_run(cls, run: Run, cleanup: contextlib.ExitStack) -> "Plan":
-        env = cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig())))
+        env = open_env(run, cleanup)
         return cls(run, env, make_agent(run, env))
 
     @property

@@ -123,6 +123,9 @@ class Environment:
         limit = self.source.reward_limit
         return Step(max(-limit, min(reward, limit)), discount, last, env_steps, reward)
 
+    def agent_steps_in(self, env_steps: int) -> int:
+        return math.ceil(env_steps / self.config.action_repeat)
+
     def middle_action(self) -> np.ndarray:
         return np.asarray(self.action_spec.minimum / 2 + self.action_spec.maximum / 2, self.action_spec.dtype)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrl import runtime
 from tfrl.envs.contexts import Selection
 from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.envs.names import opens_anywhere
@@ -106,7 +107,7 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 start_new_session=True,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)},
+                env={**os.environ, **runtime.import_path()},
             )
         self.send(name, config, selection, count)
 

@@ -3,13 +3,11 @@
 import logging
 import os
 import queue
-import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Protocol
 
-import psutil
-
+from tfrl import memory, runtime
 from tfrl.errors import TfrlError
 from tfrl.experiments import job
 from tfrl.experiments.job import Job, Outcome
@@ -37,11 +35,11 @@ class Slot(NamedTuple):
 
 
 def slots(
-    cores: list[int], gpus: list[str], gpus_per_run: int, memory: float, runs: int, jobs: int | None
+    cores: list[int], gpus: list[str], gpus_per_run: int, free_bytes: float, runs: int, jobs: int | None
 ) -> list[Slot]:
     """One run for each GPU, or without any for each core: that gets more done than sharing a run over two."""
     groups = [gpus[i * gpus_per_run :][:gpus_per_run] for i in range(len(gpus) // gpus_per_run)] or [gpus]
-    fitting = min(len(groups) if gpus else len(cores), len(cores), max(int(memory // _RUN_BYTES), 1))
+    fitting = min(len(groups) if gpus else len(cores), len(cores), max(int(free_bytes // _RUN_BYTES), 1))
     count = max(min(jobs or fitting, runs), 1)
     return [Slot(cores[i % len(cores) :: count], groups[i % len(groups)]) for i in range(count)]
 
@@ -52,7 +50,7 @@ class LocalRunner:
         gpus = (visible.split(",") if visible else list(map(str, range(gpu_count))))[:gpu_count]
         cores = sorted(os.sched_getaffinity(0))
         self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
-        for slot in slots(cores, gpus, gpus_per_run, psutil.virtual_memory().available, runs, jobs):
+        for slot in slots(cores, gpus, gpus_per_run, memory.free_bytes(), runs, jobs):
             self._free.put(slot)
         self.size, self._stop = self._free.qsize(), threading.Event()
         self.description = f"{self.size} at a time, on {len(cores)} cores and {len(gpus)} GPUs"
@@ -70,11 +68,9 @@ class LocalRunner:
 
     def _run(self, work: Job) -> Outcome:
         slot = self._free.get()
-        path = os.pathsep.join(each or os.getcwd() for each in sys.path)
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(slot.gpus), **runtime.import_path()}
         try:
-            return job.run(
-                work, {"CUDA_VISIBLE_DEVICES": ",".join(slot.gpus), "PYTHONPATH": path}, slot.cores, self._stop
-            )
+            return job.run(work, variables, slot.cores, self._stop)
         finally:
             self._free.put(slot)
 

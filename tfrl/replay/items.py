@@ -16,6 +16,7 @@ from tfrl.replay.rows import as_bytes
 from tfrl.replay.windows import Windows
 
 NAME = "replay"
+ITEM_BYTES = 600  # What the server keeps for an item, besides its rows.
 _NUMBER_BYTES = 8
 _CHUNK_ROWS = 4  # Neighbouring frames compress well together, but reading one row unpacks its whole chunk.
 _PENDING_ITEMS = 36  # Reverb warns from 50.
@@ -103,6 +104,13 @@ def batches(address: str, windows: Windows, batch_size: int, seconds: float) -> 
         rate_limiter_timeout_ms=round(1000 * seconds),
     )
     return dataset.batch(batch_size, drop_remainder=True).map(parse)
+
+
+def stored_bytes(rows: np.ndarray) -> float:
+    """About what one such row takes in the server. Reverb compresses chunks with Snappy, and so does this operation."""
+    chunks = [as_bytes(rows[start : start + _CHUNK_ROWS]) for start in range(0, len(rows), _CHUNK_ROWS)]
+    packed = (tf.io.serialize_tensor(tf.raw_ops.CompressElement(components=[chunk])) for chunk in chunks)
+    return sum(len(each.numpy()) for each in packed) / len(rows)
 
 
 def reprioritize(client: reverb.Client, keys: tf.Tensor, priorities: tf.Tensor) -> None:

@@ -1,6 +1,6 @@
 """Replay as the learner uses it: the Reverb table, and its mirror if that fits on the device."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,10 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from tfrl import device
+from tfrl import device, memory
 from tfrl.batch import Batch, Horizon
-from tfrl.errors import check_choice, check_part, check_whole
-from tfrl.replay.items import Sample
+from tfrl.errors import TfrlError, check_choice, check_part, check_whole
+from tfrl.replay.items import ITEM_BYTES, Sample, stored_bytes
 from tfrl.replay.mirror import Mirror
 from tfrl.replay.priorities import Priorities, Prioritized
 from tfrl.replay.rows import as_bytes
@@ -53,19 +53,25 @@ class Replay:
         self,
         windows: Windows,
         config: ReplayConfig,
-        most_rows: int | None = None,
+        agent_steps: int | None = None,
         planned_updates: int = 1,
         remote: Any = None,
+        some_rows: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        """`most_rows`, if given, bounds what the run will insert, so that no more memory is set aside.
+        """`agent_steps`, if given, bounds what the run will insert, so that no more memory is set aside.
 
         A `remote` table, which others write to, takes the place of the local one and of the mirror.
+        With `some_rows` to measure, a replay that cannot fit in memory is refused.
         """
         check_whole(config, 2 * windows.length, capacity=config.capacity)
         self.windows, self.config = windows, config
-        self.rows = min(config.capacity, max(most_rows or config.capacity, 2 * windows.length))
+        steps = min(config.capacity, agent_steps or config.capacity)
+        # An episode's first frame takes a row too, and an episode may last a single step.
+        self.rows = min(config.capacity, 2 * max(steps, windows.length))
         self.bytes = self.rows * windows.row.itemsize
         mirrored = self.bytes < _MIRROR_SHARE * device.free_bytes() if config.mirror == "auto" else config.mirror
+        if some_rows:
+            self._check_room(steps, bool(mirrored), some_rows)
         self.mirror = Mirror(windows, self.rows) if mirrored and remote is None else None
         self.priorities = (
             Priorities(config.priorities, windows, config.capacity, planned_updates) if config.priorities else None
@@ -138,6 +144,22 @@ class Replay:
         with quiet():
             self._stream = iter(())
         self.table.close()
+
+    def _check_room(self, steps: int, mirrored: bool, some_rows: Callable[[], np.ndarray]) -> None:
+        def refuse(needed: float, free: int, kind: str) -> None:
+            if needed > free:
+                raise TfrlError(
+                    f"A replay of {steps:,} steps needs about {needed / 1e9:,.1f} GB of {kind}, at "
+                    f"{needed / steps / 1e3:,.1f} kB each, and {free / 1e9:,.1f} GB are free. Lower Replay.capacity "
+                    "or Environment.image_size" + (", or set Replay.mirror = False." if mirrored else ".")
+                )
+
+        row, free = self.windows.row.itemsize, memory.free_bytes()
+        if mirrored and device.has_gpu():
+            refuse(self.bytes, device.free_bytes(), "the GPU's memory")
+        beside_the_table = row if mirrored and not device.has_gpu() else 0
+        if steps * (beside_the_table + row + ITEM_BYTES) > free:  # Only then is it worth stepping the environment.
+            refuse(steps * (beside_the_table + stored_bytes(some_rows()) + ITEM_BYTES), free, "memory")
 
     def _append(self, rows: np.ndarray, priorities: np.ndarray | float) -> None:
         self.table.insert(rows, priorities)

@@ -5,7 +5,6 @@ import contextlib
 import numpy as np
 import tensorflow as tf
 
-from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.errors import TfrlError
 from tfrl.replay.episodes import EpisodeWriter
 from tfrl.training.checkpoints import State
@@ -13,14 +12,14 @@ from tfrl.training.collector import Collector
 from tfrl.training.metrics import take_returns
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
-from tfrl.training.trainer import LOG_EVERY, Trainer
+from tfrl.training.trainer import LOG_EVERY, Trainer, open_env
 
 
 class CollectingTrainer(Trainer):
     """On its own it takes random actions and learns nothing. A resume then begins a new episode."""
 
     def __init__(self, run: Run, cleanup: contextlib.ExitStack) -> None:
-        super().__init__(run, cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig()))))
+        super().__init__(run, open_env(run, cleanup))
         if run.writes_dataset and isinstance(self.env.observation_spec, dict):
             raise TfrlError(f"A dataset holds one observation array, and {run.env} has {list(self.env.entry_specs)}.")
         self.collector = Collector(self.env, run.seed, run.writes_dataset)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -34,11 +35,15 @@ class Schedule:
     def updates_before(self, agent_step: int) -> int:
         return math.ceil(max(agent_step - self.random_steps, 0) * self.updates_per_step)
 
+    def updates_within(self, env_steps: int, env: Environment) -> int:
+        return self.updates_before(env.agent_steps_in(env_steps))
+
 
 class Learner(Protocol):
     def act(self, observation: Any) -> np.ndarray: ...
 
-    def update(self) -> None: ...
+    def updating(self, count: int) -> AbstractContextManager[None]:
+        """Take `count` updates. They may run beside the block, which must leave the agent and its replay alone."""
 
     def insert(self, rows: np.ndarray) -> None: ...
 
@@ -56,16 +61,18 @@ class Collector:
         self.record: list[dict[str, Any]] | None = [] if records else None  # The latest episode, for a dataset.
 
     def advance(self, learner: Learner, schedule: Schedule, random_start: bool = True) -> None:
-        """One agent step. On a GPU the updates run while the simulator does."""
+        """One agent step."""
         if self.age is None:
             learner.insert(self._begin_episode())
         # The learner acts during the warm-up too, because its noise schedule counts those calls.
         action = learner.act(self.env.observation)
         if random_start and self.agent_steps < schedule.random_steps:
             action = self._random_action()
-        for _ in range(schedule.updates_before(self.agent_steps), schedule.updates_before(self.agent_steps + 1)):
-            learner.update()
-        learner.insert(self._step(action))
+        with learner.updating(
+            schedule.updates_before(self.agent_steps + 1) - schedule.updates_before(self.agent_steps)
+        ):
+            rows = self._step(action)
+        learner.insert(rows)
 
     def gather(self, act: Callable[[Any], np.ndarray] | None, insert: Callable[[np.ndarray], None]) -> None:
         """One agent step, with no learner. Without `act` it is a random one."""

@@ -1,7 +1,9 @@
 """An off-policy agent and its replay, joined into compiled programs."""
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,18 @@ from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.weights import forget_optimizers
 from tfrl.batch import Batch
 from tfrl.envs.environment import Environment
-from tfrl.replay.replay import Replay
+from tfrl.replay.replay import Replay, ReplayConfig
 from tfrl.replay.rows import row_dtype
 from tfrl.replay.windows import Windows
 from tfrl.rng import RngStream
 from tfrl.runtime import quiet
+from tfrl.training.collector import Collector
 from tfrl.training.metrics import Means, check_finite
 from tfrl.training.replicas import Replicas
 from tfrl.training.run import Run
 from tfrl.training.trainer import make_agent
+
+_MEASURED_ROWS = 16  # To learn how well a task's frames compress.
 
 
 class Learner:
@@ -36,6 +41,9 @@ class Learner:
             self.checkpoint.priorities = replay.priorities
             self.variables += replay.priorities.variables
         self.metrics = Means(agent.train_step_counter)
+
+        # A GPU works beside the simulator anyway. On a CPU that takes a thread, which pays only if frames are drawn.
+        self._thread = ThreadPoolExecutor(1) if agent.has_image and device.shares_cores() else None
 
         self.act_program = act_program(agent)
         self._act = device.flat_caller(self.act_program)
@@ -63,6 +71,19 @@ class Learner:
         metrics, *recorded = self._update(*self.replay.fetch())
         self.metrics.add(metrics)
         self.replay.report(*recorded)
+
+    @contextlib.contextmanager
+    def updating(self, count: int) -> Iterator[None]:
+        def take() -> None:
+            for _ in range(count):
+                self.update()
+
+        beside = self._thread.submit(take) if self._thread and count else take()
+        try:
+            yield
+        finally:
+            if beside:
+                beside.result()
 
     def insert(self, rows: np.ndarray) -> None:
         self.replay.insert(rows)
@@ -118,6 +139,21 @@ def act_program(agent: OffPolicyAgent) -> Any:
         return agent.collect_policy.act(tf.nest.pack_sequence_as(spec, [x[None] for x in entries]))[0]
 
     return device.program(act, tf.nest.flatten(spec))
+
+
+def open_replay(
+    agent: OffPolicyAgent, env: Environment, agent_steps: int | None, cleanup: contextlib.ExitStack
+) -> Replay:
+    """The configured replay, for a run of at most so many steps."""
+
+    def some_rows() -> np.ndarray:
+        collector, rows = Collector(env, seed=0), list[np.ndarray]()
+        while len(rows) < _MEASURED_ROWS:
+            collector.gather(None, rows.append)
+        return np.concatenate(rows)
+
+    replay = Replay(windows_for(agent, env), ReplayConfig(), agent_steps, agent.planned_updates, some_rows=some_rows)
+    return cleanup.enter_context(contextlib.closing(replay))
 
 
 def windows_for(agent: OffPolicyAgent, env: Environment) -> Windows:

@@ -1,7 +1,6 @@
 """Meta-training: an off-policy agent learns one task after another, and Reptile moves its start."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +11,14 @@ import numpy as np
 from tfrl.agents import weights
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.envs.contexts import TRAIN, Selection
-from tfrl.envs.environment import Environment, EnvironmentConfig, episode_seed
+from tfrl.envs.environment import Environment, episode_seed
 from tfrl.errors import TfrlError, check_positive, check_whole
-from tfrl.replay.replay import Replay, ReplayConfig
 from tfrl.training.checkpoints import State
 from tfrl.training.collector import Collector, Schedule
-from tfrl.training.learner import Learner, windows_for
+from tfrl.training.learner import Learner, open_replay
 from tfrl.training.metrics import take_returns
 from tfrl.training.run import Run
-from tfrl.training.trainer import Trainer
+from tfrl.training.trainer import Trainer, open_env
 
 
 @gin.configurable
@@ -51,9 +49,8 @@ class TaskLearner:
         check_whole(adaptation, agent.learning.steps_ahead, warm_up=adaptation.warm_up)
         self._env, self.schedule = env, Schedule(adaptation.warm_up, adaptation.updates_per_step)
         self.weights = weights.learned(agent)
-        agent.planned_updates = self.schedule.updates_before(math.ceil(run.env_steps / env.config.action_repeat))
-        replay = Replay(windows_for(agent, env), ReplayConfig(), None, agent.planned_updates)
-        self.learner = Learner.of_run(run, agent, env, cleanup.enter_context(contextlib.closing(replay)))
+        agent.planned_updates = self.schedule.updates_within(run.env_steps, env)
+        self.learner = Learner.of_run(run, agent, env, open_replay(agent, env, None, cleanup))
 
     def episodes(self, task: Selection, seed: int) -> Iterator[Collector]:
         """Learn from the present weights on, and pause after each episode."""
@@ -84,7 +81,7 @@ class MetaTrainer(Trainer):
         assert run.meta is not None
         if run.dataset is not None or run.writes_dataset:
             raise TfrlError("Meta-training neither reads nor writes a dataset.")
-        super().__init__(run, cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig()))))
+        super().__init__(run, open_env(run, cleanup))
         if not self.env.config.variation:
             raise TfrlError("Meta-training needs a family of tasks. Set Environment.variation, such as 'dynamics'.")
         self._reptile, self._inner = run.meta, TaskLearner(self.agent, self.env, run, cleanup)

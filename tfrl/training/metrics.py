@@ -44,7 +44,8 @@ class Means:
 
 def take_returns(finished: list[float]) -> dict[str, float]:
     """The mean return of the episodes that ended since the last call."""
-    returns, finished[:] = finished[:], []
+    returns = finished[:]
+    del finished[: len(returns)]  # Another thread may have added more.
     return {"train/return": float(np.mean(returns))} if returns else {}
 
 

@@ -1,18 +1,16 @@
 """Training from replay: one environment, and updates between its steps."""
 
 import contextlib
-import math
 from typing import Any
 
 import numpy as np
 
 from tfrl.errors import check_whole
 from tfrl.replay.journal import Journal
-from tfrl.replay.replay import Replay, ReplayConfig
 from tfrl.training.checkpoints import State
 from tfrl.training.collecting import CollectingTrainer
 from tfrl.training.collector import Schedule
-from tfrl.training.learner import Learner, windows_for
+from tfrl.training.learner import Learner, open_replay
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
 
@@ -24,11 +22,10 @@ class OffPolicyTrainer(CollectingTrainer):
         env, learning = self.env, self.agent.learning
         check_whole(self.schedule, learning.steps_ahead, random_steps=self.schedule.random_steps)
 
-        self._agent_steps = math.ceil(run.env_steps / env.config.action_repeat)
-        self.agent.planned_updates = self.schedule.updates_before(self._agent_steps)
-        replay = Replay(windows_for(self.agent, env), ReplayConfig(), 2 * self._agent_steps, self.agent.planned_updates)
-        self.replay = cleanup.enter_context(contextlib.closing(replay))
-        self.learner = Learner.of_run(run, self.agent, env, replay)
+        self._agent_steps = env.agent_steps_in(run.env_steps)
+        self.agent.planned_updates = self.schedule.updates_within(run.env_steps, env)
+        self.replay = open_replay(self.agent, env, self._agent_steps, cleanup)
+        self.learner = Learner.of_run(run, self.agent, env, self.replay)
         self.checkpoint = self.learner.checkpoint
 
     def attach(self, directory: RunDirectory, cleanup: contextlib.ExitStack) -> None:
@@ -39,8 +36,8 @@ class OffPolicyTrainer(CollectingTrainer):
     def act(self, observation: Any) -> np.ndarray:
         return self.learner.act(observation)
 
-    def update(self) -> None:
-        self.learner.update()
+    def updating(self, count: int) -> contextlib.AbstractContextManager[None]:
+        return self.learner.updating(count)
 
     def insert(self, rows: np.ndarray) -> None:
         self.learner.insert(rows)

@@ -10,7 +10,7 @@ from tfrl import device
 from tfrl.agents.objectives import Metrics
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.zero_shot import ZeroShotAgent
-from tfrl.envs.environment import Environment, EnvironmentConfig
+from tfrl.envs.environment import Environment
 from tfrl.errors import TfrlError
 from tfrl.replay.dataset import Dataset, DatasetConfig, Episodes, FrameDataset
 from tfrl.rng import Rng, RngStream
@@ -19,7 +19,7 @@ from tfrl.training.learner import seconds_per_call, windows_for
 from tfrl.training.metrics import Means, check_finite
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
-from tfrl.training.trainer import LOG_EVERY, Trainer
+from tfrl.training.trainer import LOG_EVERY, Trainer, open_env
 
 
 class DatasetTrainer(Trainer):
@@ -28,7 +28,7 @@ class DatasetTrainer(Trainer):
     def __init__(self, run: Run, cleanup: contextlib.ExitStack) -> None:
         if run.dataset is None:
             raise TfrlError("This run learns from a dataset. Give --dataset=DIR, such as the run directory of rnd.gin.")
-        env = cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig())))
+        env = open_env(run, cleanup)
         self._check(env)
         super().__init__(run, env)
         agent = self.agent

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_agents.trajectories import time_step_spec
 
 from tfrl import device
-from tfrl.envs.environment import Environment
+from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.envs.py_environment import AsPyEnvironment
 from tfrl.training.checkpoints import State
 from tfrl.training.run import Run
@@ -16,6 +16,10 @@ from tfrl.training.run_directory import RunDirectory
 from tfrl.training.transfer import Transfer
 
 LOG_EVERY = 250  # Agent steps, or offline updates.
+
+
+def open_env(run: Run, cleanup: contextlib.ExitStack) -> Environment:
+    return cleanup.enter_context(contextlib.closing(Environment(run.env, EnvironmentConfig())))
 
 
 def make_agent(run: Run, env: Environment) -> Any:
