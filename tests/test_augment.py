@@ -41,6 +41,16 @@ def test_compiles_draws_for_each_sample_and_acts_on_the_same_shape(augmentation)
             np.testing.assert_allclose(result[..., :6], result[..., 3:], atol=1e-3)
 
 
+@given(st.sampled_from(FOR_IMAGES), st.integers(1, 5), st.integers(8, 15), st.integers(1, 4), st.integers(0, 99))
+def test_any_stack_keeps_its_frames_together_and_a_seed_repeats(augmentation, batch, side, frames, seed):
+    x = tf.constant(np.tile(np.random.default_rng(seed).integers(0, 256, (batch, side, side, 3), np.uint8), frames))
+    result = augmentation(x, Rng(seed)).numpy()
+    assert result.shape == augmentation.acting(x).shape
+    assert result.shape[::3] == (batch, 3 * frames)
+    np.testing.assert_allclose(result, np.tile(result[..., :3], frames), atol=1e-3)
+    np.testing.assert_array_equal(result, augmentation(x, Rng(seed)))
+
+
 @given(st.integers(3, 9), st.integers(3, 9), st.integers(0, 2))
 def test_shift_is_a_crop_of_the_edge_padded_image(height, width, pad):
     image = FRAME[:height, :width]

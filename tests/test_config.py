@@ -2,6 +2,7 @@ import contextlib
 import functools
 
 import gin
+import gpu_kernels
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -18,7 +19,7 @@ from tfrl.training.run import Run
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in config.SHIPPED.glob("*.gin")} - {"random.gin"}))
-def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch, tmp_path):
+def test_shipped_configs_run_under_xla_with_only_kernels_that_a_gpu_has(name, monkeypatch, tmp_path):
     monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
     small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
     small += ["Replay.mirror = True", "Schedule.random_steps = 24", "Rollout.steps = 4", "Spr.filters = 8"]
@@ -58,7 +59,17 @@ def test_shipped_configs_run_under_xla_without_int32_variables(name, monkeypatch
         assert trainer.take_metrics()["curl/loss" if before else "critic/loss"] != 0
         for compiled in programs:
             assert compiled.experimental_get_tracing_count() == 1
-            assert tf.int32 not in {variable.dtype for variable in compiled.get_concrete_function().variables}
+            assert not gpu_kernels.lacking(compiled.get_concrete_function(), compiled=True)
+        spec = tf.nest.map_structure(lambda s: tf.TensorSpec([None, *s.shape], s.dtype), trainer.agent.time_step_spec)
+        exported = tf.function(trainer.agent.policy.act).get_concrete_function(spec.observation)
+        assert not gpu_kernels.lacking(exported, compiled=False)
+
+
+def test_the_check_of_kernels_finds_what_a_gpu_lacks():
+    device.start(pixels=True)
+    count = tf.Variable(0, dtype=tf.int32)
+    faulty = tf.function(lambda: tf.strings.as_string(count.assign_add(1))).get_concrete_function()
+    assert {("AsString", "int32"), ("AssignVariableOp", "int32")} <= gpu_kernels.lacking(faulty, compiled=True)
 
 
 def test_a_game_is_matched_however_it_is_spelt():

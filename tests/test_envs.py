@@ -131,3 +131,12 @@ Environment("dmc:finger-spin", EnvironmentConfig(pixels=True))
     result = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
     assert "line 7" in result.stderr
     assert "apt-get install" in result.stderr
+
+
+def test_frames_follow_each_of_composers_models():
+    env = Environment("py:toys:composer_props", EnvironmentConfig(pixels=True, image_size=16))
+    colours = []
+    for seed in range(2):
+        env.reset(seed)
+        colours.append(int(env.observation[8, 8].argmax()))
+    assert sorted(colours) == [0, 2]

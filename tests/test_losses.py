@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tfrl.losses import actor_critic
 from tfrl.losses.contrastive import info_nce
-from tfrl.losses.returns import n_step_return
+from tfrl.losses.returns import generalized_advantage, n_step_return
 
 
 def t(values):
@@ -74,3 +74,19 @@ def test_n_step_return_equals_a_loop(steps):
     rewards, discounts, inside = zip(*steps, strict=True)
     found = n_step_return(t([rewards]), t([discounts]), tf.constant([inside]), len(steps), 0.9)
     np.testing.assert_allclose(np.ravel(found), [reward, discount, kept], atol=1e-5)
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(-4, 4)] * 3, st.sampled_from(["on", "limit", "terminal"])), min_size=1, max_size=6)
+)
+def test_advantages_equal_their_definition(steps):
+    rewards, values, following = (tf.constant([[float(step[i])] for step in steps]) for i in range(3))
+    kinds = np.array([[step[3]] for step in steps])
+    errors = [r + (kind != "terminal") * 0.5 * after - v for r, v, after, kind in steps]
+    expected = []
+    for t in range(len(steps)):
+        end = next((i for i in range(t, len(steps)) if steps[i][3] != "on"), len(steps) - 1)
+        expected.append(sum((0.5 * 0.25) ** (i - t) * errors[i] for i in range(t, end + 1)))
+    discounts, last = tf.cast(kinds != "terminal", tf.float32), tf.constant(kinds != "on")
+    found = generalized_advantage(rewards, discounts, values, following, last, 0.5, 0.25)
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-5)

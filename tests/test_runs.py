@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toys import TINY, TINY_PIXELS, Robot
@@ -75,19 +77,20 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, unbroken, name, sta
     assert evaluations(tmp_path) == evaluations(unbroken)
 
 
-@pytest.mark.parametrize("doomed", ["000000000150.partial", "policy", "eval.csv.partial"])
+@pytest.mark.parametrize("doomed", ["000000000150.partial", "policy.partial/saved_model.pb", "eval.csv.partial"])
 def test_a_kill_in_the_middle_of_a_save_loses_nothing(tmp_path, unbroken, doomed):
     script = f"""
 import os, sys
 from tfrl.cli import main
 def hook(event, arguments):
-    if event == "os.rename" and {doomed!r} in [os.path.basename(path) for path in arguments[:2]]:
-        if os.path.exists({str(tmp_path / "eval.csv")!r}) and not str(arguments[1]).endswith(".old.partial"):
+    if event == "open" and str(arguments[0]).endswith({doomed!r}):
+        if os.path.exists({str(tmp_path / "eval.csv")!r}):
             os.kill(os.getpid(), 9)
 sys.addaudithook(hook)
 main(sys.argv[1:])
 """
     assert run_python("-c", script, "train", *train_flags(tmp_path)).returncode == -signal.SIGKILL
+    assert tfrl.evaluate(tmp_path, episodes=4)["return_mean"] in [pytest.approx(r) for _, r in evaluations(unbroken)]
     train(tmp_path)
     assert weights(tmp_path) == weights(unbroken)
     assert evaluations(tmp_path) == evaluations(unbroken)
@@ -188,7 +191,7 @@ def test_a_pixel_run_from_end_to_end(tmp_path):
         tfrl.evaluate(root, env="dmc:finger-spin")
 
 
-def test_the_export_holds_all_preprocessing_and_needs_only_tensorflow(tmp_path):
+def test_the_export_holds_all_preprocessing_and_needs_only_tensorflow_or_tflite(tmp_path):
     tfrl.train("rad.gin", env=Robot, env_steps=100, root_dir=tmp_path, gin_bindings=[*TINY_PIXELS, "Crop.size = 12"])
     env = Environment("py:toys:Robot", EnvironmentConfig(**RunDirectory(tmp_path).record()["environment"]))
     env.reset(0)
@@ -202,11 +205,14 @@ model, raw = tf.saved_model.load("policy"), np.load("raw.npz")
 assert {"action", "get_initial_state", "get_train_step", "get_metadata"} < set(model.signatures)
 assert model.get_train_step() == 50
 serve = model.signatures["serving_default"]
-print(float(serve(camera=raw["camera"], joints=raw["joints"].astype("float32"))["action"]))
+inputs = {"camera": raw["camera"], "joints": raw["joints"].astype("float32")}
+lite = tf.lite.TFLiteConverter.from_saved_model("policy", signature_keys=["serving_default"]).convert()
+for act in (serve, tf.lite.Interpreter(model_content=lite).get_signature_runner()):
+    print(float(act(**inputs)["action"]))
 """
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert loaded.returncode == 0, loaded.stderr
-    assert float(loaded.stdout) == pytest.approx(expected[0], abs=1e-2)
+    assert list(map(float, loaded.stdout.split()[-2:])) == pytest.approx([expected[0]] * 2, abs=1e-2)
 
 
 def test_a_seed_gives_the_same_weights_from_pixels(tmp_path):
@@ -215,3 +221,13 @@ def test_a_seed_gives_the_same_weights_from_pixels(tmp_path):
         for env_steps in budgets:
             tfrl.train("curl_small.gin", env_steps=env_steps, root_dir=tmp_path / name, gin_bindings=bindings)
     assert weights(tmp_path / "whole") == weights(tmp_path / "resumed")
+
+
+@given(st.integers(2, 70), st.integers(2, 70), st.integers(2, 30), st.sampled_from([1, 3, 4]))
+def test_the_export_resizes_as_pillow_does(height, width, side, channels):
+    image = np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8)
+    planes = [
+        Image.fromarray(plane).resize((side, side), Image.Resampling.BILINEAR) for plane in image.transpose(2, 0, 1)
+    ]
+    errors = export.resize(tf.constant(image[None]), (side, side))[0].numpy() - np.stack(planes, axis=-1).astype(int)
+    assert np.abs(errors).max() <= 1

@@ -182,6 +182,48 @@ class Lottery(Sides):
         return observation, 1.0, self.steps == self.length, False, {}
 
 
+class Bandit(Sides):
+    """Every episode is one step. Random play gets 0, and perfect play 1."""
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        return observation, reward, True, False, {}
+
+
+class Static(Sides):
+    """Its frames do not compress."""
+
+    observation_space = Box(0, 255, (16, 16, 3), np.uint8)
+
+    def show(self):
+        return self.np_random.integers(0, 256, (16, 16, 3), np.uint8)
+
+
+def exploding_pendulum():
+    from dm_control import suite
+
+    env = suite.load("pendulum", "swingup")
+    env.physics.model.opt.gravity[2] = -1e30
+    return env
+
+
+def composer_props():
+    """Composer compiles a new model for each episode. This one's ball is red and then blue."""
+    from dm_control import composer
+
+    class Task(composer.NullTask):
+        def initialize_episode_mjcf(self, random_state):
+            ball.rgba = [0, 0, 1, 1] if ball.rgba[0] else [1, 0, 0, 1]
+
+    arena = composer.Arena()
+    world = arena.mjcf_model.worldbody
+    world.add("camera", pos=[0, 0, 3])
+    body = world.add("body")
+    ball = body.add("geom", size=[1], rgba=[1, 0, 0, 1])
+    arena.mjcf_model.actuator.add("motor", joint=body.add("joint", name="spin"), ctrlrange=[-1, 1])
+    return composer.Environment(Task(arena), time_limit=1)
+
+
 class ChannelsFirst(Sides):
     observation_space = Box(0, 255, (3, 24, 32), np.uint8)
 

@@ -1,6 +1,6 @@
 """The policy as a SavedModel that TensorFlow alone can load."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class Exporter:
 
         def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
             observation = {
-                name: _resize(x, entry.shape[:2]) if name in resized else x
+                name: resize(x, entry.shape[:2]) if name in resized else x
                 for (name, entry), x in zip(entries.items(), inputs, strict=True)
             }
             return {"action": policy.act(unwrap(observation))}
@@ -90,6 +90,19 @@ def _check_fit(serve: Any, entries: dict[str, Any], action_shape: tuple[int, ...
         )
 
 
-def _resize(images: tf.Tensor, size: tf.TensorShape) -> tf.Tensor:
-    """What the environment does with Pillow while training."""
-    return tf.cast(tf.round(tf.image.resize(images, size, antialias=True)), tf.uint8)
+def resize(images: tf.Tensor, size: Sequence[int]) -> tf.Tensor:
+    """What the environment does with Pillow while training. TensorFlow's own version does not convert to TFLite."""
+    x = tf.transpose(tf.cast(images, tf.float32), [0, 3, 1, 2])
+    for side in reversed(size):  # The width, and then the height. Each pass swaps the two.
+        shape = tf.shape(x)
+        lines = tf.matmul(tf.reshape(x, [-1, shape[3]]), _triangle_filter(shape[3], side))
+        x = tf.transpose(tf.reshape(tf.floor(lines + 0.5), [-1, images.shape[3], shape[2], side]), [0, 1, 3, 2])
+    return tf.cast(tf.transpose(x, [0, 2, 3, 1]), tf.uint8)
+
+
+def _triangle_filter(before: tf.Tensor, after: int) -> tf.Tensor:
+    """Each old pixel's share in each new one, [before, after]."""
+    scale = tf.cast(before, tf.float32) / after
+    distances = (tf.cast(tf.range(before), tf.float32)[:, None] + 0.5) - (tf.range(float(after)) + 0.5) * scale
+    weights = tf.nn.relu(1 - tf.abs(distances) / tf.maximum(scale, 1.0))
+    return weights / tf.reduce_sum(weights, axis=0)
