@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step_spec
 
-from tfrl import device
+from tfrl import TfrlError, device
 from tfrl.agents.adam import Adam
 from tfrl.agents.curl import Curl
 from tfrl.agents.drqv2 import DrqV2Agent
@@ -16,8 +16,9 @@ from tfrl.agents.learning import Learning
 from tfrl.agents.sac import SacAgent
 from tfrl.augment.base import Augmentation, Views
 from tfrl.batch import Batch
-from tfrl.networks.encoders import Encoder, Trunk
+from tfrl.networks.encoders import Encoder, Trunk, differences
 from tfrl.networks.heads import Networks
+from tfrl.networks.layers import Mlp, initialize
 from tfrl.rng import Rng
 
 B = 6
@@ -231,3 +232,22 @@ def test_adam_adds_epsilon_after_the_bias_correction():
         mean, square = 0.5 * mean + 0.5 * 2 * expected, 0.999 * square + 0.001 * (2 * expected) ** 2
         expected -= 0.1 * mean / (1 - 0.5**step) / (np.sqrt(square / (1 - 0.999**step)) + 0.3)
         assert weight.numpy() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+def test_motion_is_each_change_times_the_factor_and_then_the_newest_frame(dtype):
+    stack = tf.constant([[[[200, 10, 201, 7, 255, 7]]]], dtype)
+    assert tf.cast(differences(stack, 4.0, colours=2), tf.int32).numpy().ravel().tolist() == [4, -12, 216, 0, 255, 7]
+    with pytest.raises(TfrlError, match="does not divide"):
+        differences(stack, 4.0, colours=4)
+
+
+def test_a_normalised_head_ignores_the_scale_of_its_hidden_layers():
+    head, x = Mlp((8, 8), 1, normalized=True), tf.constant(ACTION)
+    head(x)
+    initialize([head], Rng(0))
+    before = head(x)
+    for layer in head.hidden:
+        layer.kernel.assign(10 * layer.kernel)
+    assert np.ptp(before) > 0.1
+    np.testing.assert_allclose(head(x), before, atol=2e-3)

@@ -24,6 +24,7 @@ CASES = {
     "sac": ("sac.gin", toys.Sides, [*TINY, "Sac.temperature = 0.1"]),
     "streamed": ("sac.gin", toys.Sides, [*TINY, "Sac.temperature = 0.1", "Replay.mirror = False"]),
     "drq": ("drq.gin", toys.SidesCamera, [*TINY_PIXELS, "Shift.pad = 1"]),
+    "best": ("best.gin", toys.SidesCamera, [*TINY_PIXELS, "Shift.pad = 1"]),
     "svea": ("svea.gin", toys.SidesCamera, [*TINY_PIXELS, "Shift.pad = 1"]),
     "rad_with_joints": ("rad.gin", toys.Robot, [*TINY_PIXELS, "Crop.size = 14"]),
     "curl": ("curl.gin", toys.SidesCamera, [*TINY_PIXELS, "Crop.size = 14"]),
