@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toys import TINY, TINY_PIXELS, Robot
 
 import tfrl
-from tfrl import TfrlError
+from tfrl import TfrlError, device
 from tfrl.envs.environment import Environment, EnvironmentConfig
 from tfrl.training import export
 from tfrl.training.run_directory import RunDirectory
@@ -215,9 +215,12 @@ for act in (serve, tf.lite.Interpreter(model_content=lite).get_signature_runner(
     assert list(map(float, loaded.stdout.split()[-2:])) == pytest.approx([expected[0]] * 2, abs=1e-2)
 
 
-def test_a_seed_gives_the_same_weights_from_pixels(tmp_path):
+def test_a_seed_gives_the_same_weights_from_pixels(tmp_path, monkeypatch):
     bindings = [*TINY_PIXELS, "Crop.size = 14", "Run.eval_episodes = 1", "Environment.action_repeat = 10"]
     for name, budgets in {"whole": [800], "resumed": [640, 800]}.items():
+        monkeypatch.setattr(
+            device, "shares_cores", lambda beside=name == "whole": beside
+        )  # Nor does the thread matter.
         for env_steps in budgets:
             tfrl.train("curl_small.gin", env_steps=env_steps, root_dir=tmp_path / name, gin_bindings=bindings)
     assert weights(tmp_path / "whole") == weights(tmp_path / "resumed")

@@ -15,12 +15,12 @@ import tfrl
 
 def kill_a_worker(root, nodes):
     def trainers():
-        return [p for p in psutil.Process().children(recursive=True) if "tfrl.experiments.job" in p.cmdline()]
+        return [p for p in psutil.Process().children(recursive=True) if {"tfrl", "train"} < set(p.cmdline())]
 
     while not (saved := next(root.glob("*/*/seed*/checkpoints/0*/state.json"), None)):
         time.sleep(0.05)
     nodes.update(trainer.parent().parent().pid for trainer in trainers())
-    next(trainer for trainer in trainers() if str(saved.parents[2]) in trainer.cmdline()).parent().kill()
+    next(trainer for trainer in trainers() if f"--root_dir={saved.parents[2]}" in trainer.cmdline()).parent().kill()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tfrl import runtime
+from tfrl import renderer, runtime
 from tfrl.errors import TfrlError
 from tfrl.training.console import say
 
@@ -53,9 +53,8 @@ def gpu() -> str:
     return f"{found}. {device.free_bytes() / 1e9:.1f} GB are free, and convolutions learn in {dtype.name}"
 
 
-def renderer() -> str:
+def rendering() -> str:
     runtime.prepare()  # Mesa and TensorFlow each bring an LLVM, so draw with both loaded.
-    from tfrl.envs import renderer
     from tfrl.envs.environment import Environment, EnvironmentConfig
 
     with contextlib.closing(Environment("dmc:cartpole-swingup", EnvironmentConfig(pixels=True))) as env:
@@ -87,7 +86,7 @@ def reverb() -> str:
     return "A server starts, keeps to loopback, and gives back what it is sent"
 
 
-_CHECKS = {"Versions": versions, "Extras": extras, "GPU": gpu, "Renderer": renderer, "Reverb": reverb}
+_CHECKS = {"Versions": versions, "Extras": extras, "GPU": gpu, "Renderer": rendering, "Reverb": reverb}
 
 
 def run() -> dict[str, Any]:

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from tfrl import renderer
 from tfrl.errors import TfrlError
 
 # Reverb's wheel is linked against one TensorFlow minor version, and dm_control needs one MuJoCo. Neither says so.
@@ -23,8 +24,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 @functools.cache
 def prepare() -> None:
     """Import the libraries quietly, and in an order that works."""
-    from tfrl.envs import renderer
-
     check_versions()
     _reuse_freed_memory()
     with quiet(), ThreadPoolExecutor(1) as pool:

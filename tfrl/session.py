@@ -12,13 +12,12 @@ import gin
 import tensorflow as tf
 
 import tfrl
-from tfrl import config, device
+from tfrl import config, device, renderer
 from tfrl.agents.off_policy import OffPolicyAgent
 from tfrl.agents.on_policy import OnPolicyAgent
 from tfrl.agents.random import RandomAgent
 from tfrl.agents.zero_shot import ZeroShotAgent
 from tfrl.distributed.learner import RemoteTrainer
-from tfrl.envs import renderer
 from tfrl.envs.backgrounds import training_fingerprints
 from tfrl.envs.contexts import Variation
 from tfrl.errors import TfrlError

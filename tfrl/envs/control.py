@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from dm_env import specs
 
-from tfrl.envs import renderer
+from tfrl import renderer
 from tfrl.envs.backgrounds import Background
 from tfrl.envs.contexts import Change, Variation
 from tfrl.envs.sources import DmEnvSource, FloorPlan, Outcome

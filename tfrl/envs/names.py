@@ -9,7 +9,8 @@ from typing import Any
 import dm_env
 import gymnasium
 
-from tfrl.envs import NAME_FORMS, renderer
+from tfrl import renderer
+from tfrl.envs import NAME_FORMS
 from tfrl.envs.control import ControlSource, SuiteSource
 from tfrl.envs.gridworld import GridSource
 from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource

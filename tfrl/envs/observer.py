@@ -8,7 +8,7 @@ import tree
 from dm_env import specs
 from PIL import Image
 
-from tfrl.envs import renderer
+from tfrl import renderer
 from tfrl.envs.control import ControlSource
 from tfrl.envs.sources import Source
 from tfrl.errors import TfrlError

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tfrl import cli, files
+from tfrl import files
 
 _PR_SET_PDEATHSIG = 1
 
@@ -70,18 +70,18 @@ def run(
     return Outcome(cause if explained else text.rpartition("\n")[2] or f"It exited with {status}.")
 
 
-def _train(parent: str, cores: str, root: str, *flags: str) -> int:
+def _train(parent: str, cores: str, root: str, *flags: str) -> None:
     # If the sweep or its worker is killed, save and stop, so that the next attempt can take over.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != int(parent):
-        return 128 + signal.SIGTERM
+        sys.exit(128 + signal.SIGTERM)
     if cores:
         os.sched_setaffinity(0, map(int, cores.split(",")))
     if Path(root).is_dir():
         with files.opened(Path(root)) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # The attempt before may still be saving.
-    return cli.main(["train", f"--root_dir={root}", *flags])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "tfrl", "train", f"--root_dir={root}", *flags])
 
 
 if __name__ == "__main__":
-    sys.exit(_train(*sys.argv[1:]))
+    _train(*sys.argv[1:])
