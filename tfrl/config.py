@@ -6,6 +6,7 @@ import importlib
 import inspect
 import io
 import os
+import pprint
 import sys
 import tokenize
 from collections.abc import Iterator, Mapping, Sequence
@@ -115,9 +116,9 @@ def run_bindings(flags: Mapping[str, Any]) -> list[str]:
 
 
 def settings() -> dict[str, str]:
-    """Every setting in force, by name."""
+    """Every setting in force, by name. Dictionaries are sorted, as they are in operative.gin."""
     return {
-        _name(scope, selector, parameter): repr(value)
+        _name(scope, selector, parameter): pprint.pformat(value, width=sys.maxsize)
         for (scope, selector), parameters in sorted(gin_internals._OPERATIVE_CONFIG.items())
         for parameter, value in sorted(parameters.items())
     }
