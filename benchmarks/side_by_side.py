@@ -35,18 +35,21 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=4, help="in each round")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    compare(dict(worker.split("=", 1) for worker in options.workers), options.calls, options.rounds)
 
+
+def compare(commands: dict[str, str], calls: int, rounds: int) -> None:
     workers = {}
-    for name, _, command in (worker.partition("=") for worker in options.workers):
+    for name, command in commands.items():
         workers[name] = subprocess.Popen(shlex.split(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     for name, worker in workers.items():
         if not any(line.strip() == _READY for line in worker.stdout):
             sys.exit(f"The worker {name} failed to start.")
 
     seconds: dict[str, list[float]] = {name: [] for name in workers}
-    for _ in range(options.rounds):
+    for _ in range(rounds):
         for name, worker in workers.items():
-            print(options.calls, file=worker.stdin, flush=True)
+            print(calls, file=worker.stdin, flush=True)
             seconds[name].append(float(worker.stdout.readline()))
             time.sleep(0.3)  # Thread pools spin for a while after their last task.
     for worker in workers.values():
