@@ -18,6 +18,13 @@ _RESTORABLE = {"acrobot", "ball_in_cup", "cartpole", "cheetah", "hopper", "human
 _RESTORABLE |= {"point_mass_maze", "quadruped"}
 
 
+def coarsen(model: Any) -> None:
+    """Draw a MuJoCo model with few polygons, and without shadows or reflections."""
+    model.mat_reflectance[:] = 0
+    quality = model.vis.quality
+    quality.shadowsize, quality.numslices, quality.numstacks, quality.numquads = 0, 8, 4, 1
+
+
 class ControlSource(DmEnvSource):
     """A dm_control environment, observed as one state vector and drawn by a camera that is kept between frames."""
 
@@ -89,9 +96,7 @@ class ControlSource(DmEnvSource):
         if model is not self._model:
             self._model, self._cameras = model, {}
             if self._fast:
-                model.mat_reflectance[:] = 0
-                quality = model.vis.quality
-                quality.shadowsize, quality.numslices, quality.numstacks, quality.numquads = 0, 8, 4, 1
+                coarsen(model)
 
     def _camera(self, size: int) -> Any:
         import mujoco

@@ -25,7 +25,8 @@ class EnvironmentConfig:
         image_size: The side that images are rendered at or resized to.
         frame_stack: The frames in one observation.
         action_repeat: Simulator steps for each agent step.
-        fast_rendering: Draw dm_control scenes with coarse meshes, and without shadows or reflections.
+        fast_rendering: Draw MuJoCo's scenes with coarse meshes, and without shadows or reflections.
+            The videos of a run from states always are.
         variation: What changes from episode to episode, such as 'color_easy+mass'. That is domain randomisation.
         contexts: How many draws of the variation training sees.
     """
@@ -60,7 +61,7 @@ class Environment:
 
     def __init__(self, name: str, config: EnvironmentConfig, selection: Selection | None = None) -> None:
         self.name, self.config, self.selection = name, config, selection or Selection()
-        self.source = open_source(name, config.image_size, config.fast_rendering)
+        self.source = open_source(name, config.image_size, config.fast_rendering or not config.pixels)
         self._changes = self.source.changes(Variation.parse(config.variation))
         self.observer = Observer(self.source, config.pixels, config.image_size)
         self.frame_spec = self.observer.spec

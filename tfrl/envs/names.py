@@ -11,12 +11,11 @@ import gymnasium
 
 from tfrl import renderer
 from tfrl.envs import NAME_FORMS
-from tfrl.envs.control import ControlSource, SuiteSource
+from tfrl.envs.control import ControlSource, SuiteSource, coarsen
 from tfrl.envs.gridworld import GridSource
 from tfrl.envs.sources import DmEnvSource, GymnasiumSource, Source, TfAgentsSource
 from tfrl.errors import TfrlError
 
-_MUJOCO_TASKS = "gymnasium.envs.mujoco."
 _LONGEST_EPISODE = 27_000  # Steps, for a task without a limit, where a greedy policy may never finish.
 _SMALLEST_SCENE = 160  # Pixels. Enough for a video, and a ninth of what Gymnasium's MuJoCo tasks would draw.
 
@@ -32,7 +31,10 @@ def open_source(name: str, image_size: int, fast_rendering: bool) -> Source:
     if kind == "grid":
         return GridSource(rest)
     if kind == "gym":
-        return GymnasiumSource(_make_gymnasium(rest, max(image_size, _SMALLEST_SCENE)))
+        env = _make_gymnasium(rest, max(image_size, _SMALLEST_SCENE))
+        if fast_rendering and _is_mujoco_task(env):
+            coarsen(env.get_wrapper_attr("model"))
+        return GymnasiumSource(env)
     if kind == "py":
         return _adapt(_call_factory(rest), name, fast_rendering)
     raise TfrlError(f"{name!r} is no environment name. Write {NAME_FORMS}.")
@@ -64,12 +66,16 @@ def _make_gymnasium(name: str, side: int) -> gymnasium.Env:
             options: dict[str, Any] = {}
             if "rgb_array" in env.metadata.get("render_modes", ()) and (not uses_gl or renderer.find().backend):
                 options["render_mode"] = "rgb_array"
-                if type(env.unwrapped).__module__.startswith(_MUJOCO_TASKS):
+                if _is_mujoco_task(env):
                     options |= {"width": side, "height": side}
             env.close()
             return gymnasium.make(name, limit, disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise TfrlError(f"Gymnasium cannot make {name!r}: {error}") from error
+
+
+def _is_mujoco_task(env: gymnasium.Env) -> bool:
+    return type(env.unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
 
 
 def _call_factory(path: str) -> Any:
