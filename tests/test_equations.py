@@ -237,9 +237,9 @@ def test_adam_adds_epsilon_after_the_bias_correction():
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
 def test_motion_is_each_change_times_the_factor_and_then_the_newest_frame(dtype):
     stack = tf.constant([[[[200, 10, 201, 7, 255, 7]]]], dtype)
-    assert tf.cast(differences(stack, 4.0, colours=2), tf.int32).numpy().ravel().tolist() == [4, -12, 216, 0, 255, 7]
-    with pytest.raises(TfrlError, match="does not divide"):
-        differences(stack, 4.0, colours=4)
+    assert tf.cast(differences(stack, 4.0, frames=3), tf.int32).numpy().ravel().tolist() == [4, -12, 216, 0, 255, 7]
+    with pytest.raises(TfrlError, match="is 4 for 6 channels"):
+        differences(stack, 4.0, frames=4)
 
 
 def test_a_normalised_head_ignores_the_scale_of_its_hidden_layers():

@@ -23,15 +23,15 @@ class ImageEncoder(Layer):
     frozen = False  # No gradient reaches its weights.
 
     def __init__(
-        self, unit_range: bool, centred: bool = False, dropout: float = 0.0, motion: float = 0.0, colours: int = 3
+        self, unit_range: bool, centred: bool = False, dropout: float = 0.0, motion: float = 0.0, frames: int = 1
     ) -> None:
         super().__init__()
         check_choice(self, (True, False), unit_range=unit_range, centred=centred)
         check_range(self, 0, 0.99, dropout=dropout)
         check_range(self, 0, 100, motion=motion)
-        check_whole(self, 1, colours=colours)
+        check_whole(self, 1, frames=frames)
         self._unit_range, self._centred, self._dropout = unit_range, centred, dropout
-        self._motion, self._colours = motion, colours
+        self._motion, self._frames = motion, frames
 
     def build(self, shapes: Observation) -> None:
         self.towers = [self._tower(shape) if shape.rank == 4 else [] for shape in tf.nest.flatten(shapes)]
@@ -46,7 +46,7 @@ class ImageEncoder(Layer):
             if tower and self._centred:
                 x -= 127.5
             if tower and self._motion:
-                x = differences(x, self._motion, self._colours)
+                x = differences(x, self._motion, self._frames)
             for layer in tower:
                 x = layer(x)
                 if self._dropout and rng is not None:
@@ -76,7 +76,7 @@ class Encoder(ImageEncoder):
         unit_range: Scale each sample's whole feature map to [0, 1].
         dropout: The share of each convolution's outputs to drop while learning.
         motion: Above 0, each frame but the newest gives way to the change that followed it, times this factor.
-        colours: A frame's channels, which `motion` must know: 3, or 1 for Atari's grey.
+        frames: How many are stacked, which `motion` must know. `@frame_stack()` gives the environment's number.
     """
 
     def __init__(
@@ -90,9 +90,9 @@ class Encoder(ImageEncoder):
         unit_range: bool = False,
         dropout: float = 0.0,
         motion: float = 0.0,
-        colours: int = 3,
+        frames: int = 1,
     ) -> None:
-        super().__init__(unit_range, centred, dropout, motion, colours)
+        super().__init__(unit_range, centred, dropout, motion, frames)
         check_sizes(self, filters=filters, strides=strides)
         sizes = kernel_size if isinstance(kernel_size, Sequence) else [kernel_size] * len(filters)
         check_sizes(self, kernel_size=sizes)
@@ -185,11 +185,14 @@ class Trunk(Layer):
         return tf.concat(parts, axis=1)
 
 
-def differences(x: tf.Tensor, factor: float, colours: int) -> tf.Tensor:
-    """From stacked frames (f1, ..., fK), [B, H, W, K · colours], to (factor · (f2 - f1), ..., fK)."""
-    channels = x.shape[-1]
-    if channels % colours:
-        raise TfrlError(f"Encoder.colours is {colours}, which does not divide the image's {channels} channels.")
+def differences(x: tf.Tensor, factor: float, frames: int) -> tf.Tensor:
+    """From stacked frames (f1, ..., fK), [B, H, W, C], to (factor · (f2 - f1), ..., fK)."""
+    channels, colours = x.shape[-1], x.shape[-1] // frames
+    if frames == 1 or channels % frames:
+        raise TfrlError(
+            f"Encoder.motion needs two frames or more, and Encoder.frames is {frames} for {channels} channels. "
+            "Set Encoder.frames = @frame_stack() and raise Environment.frame_stack, or set Encoder.motion = 0."
+        )
     mix = factor * (np.eye(channels, k=-colours) - np.eye(channels))
     mix[:, -colours:] = np.eye(channels)[:, -colours:]
     # One product takes a fifth of the time that slicing such short rows does.

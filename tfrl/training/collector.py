@@ -68,9 +68,8 @@ class Collector:
         action = learner.act(self.env.observation)
         if random_start and self.agent_steps < schedule.random_steps:
             action = self._random_action()
-        with learner.updating(
-            schedule.updates_before(self.agent_steps + 1) - schedule.updates_before(self.agent_steps)
-        ):
+        due = schedule.updates_before(self.agent_steps + 1) - schedule.updates_before(self.agent_steps)
+        with learner.updating(due):
             rows = self._step(action)
         learner.insert(rows)
 

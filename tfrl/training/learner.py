@@ -78,12 +78,15 @@ class Learner:
             for _ in range(count):
                 self.update()
 
-        beside = self._thread.submit(take) if self._thread and count else take()
+        if self._thread is None or count == 0:
+            take()
+            yield
+            return
+        beside = self._thread.submit(take)
         try:
             yield
         finally:
-            if beside:
-                beside.result()
+            beside.result()
 
     def insert(self, rows: np.ndarray) -> None:
         self.replay.insert(rows)

@@ -12,6 +12,7 @@ import gin
 from tfrl import files
 from tfrl.agents.reptile import Reptile
 from tfrl.envs.atari_scores import same_game
+from tfrl.envs.environment import EnvironmentConfig
 from tfrl.errors import TfrlError, check_choice, check_part, check_positive, check_text, check_whole, given
 
 
@@ -80,6 +81,12 @@ class Run:
 
     def default_root(self, config_name: str) -> Path:
         return Path("runs", files.plain_word(f"{config_name}-{self.env.partition(':')[2]}-seed{self.seed}"))
+
+
+@gin.configurable
+def frame_stack() -> int:
+    """The run's `Environment.frame_stack`, for a network that must know it."""
+    return EnvironmentConfig().frame_stack
 
 
 @gin.configurable
