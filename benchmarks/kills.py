@@ -2,7 +2,7 @@
 
     python -m benchmarks.kills --kills=100
 
-The runs are tiny and save all the time, so that most kills fall inside a checkpoint, an export or a resume.
+The runs are tiny and save all the time, so that many kills fall inside a checkpoint, an export or a resume.
 """
 
 import argparse

@@ -118,7 +118,7 @@ def test_the_code_on_a_page_runs(page, shrunk):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_named_tests_exist(page):
-    text = (ROOT / page).read_text()
+    text = re.sub(r"(?s)```.*?```", "", (ROOT / page).read_text())
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", text)):
         path = (ROOT / page).parent / (target or Path(page).name)
         assert path.exists()

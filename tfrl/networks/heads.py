@@ -22,15 +22,15 @@ class Networks:
         trunk: Makes a trunk of an actor-critic agent. The actor has one and the Q heads share another.
         hidden_sizes: The ReLU layers of the actor and of each Q head, or of each of Rainbow's streams.
             PPO's and TRPO's actor and critic use tanh.
-        normalized_q: Each hidden layer of an actor-critic agent's Q heads has a layer norm.
         precision: Of the convolutions while learning: 'float32', 'bfloat16', or 'auto' for the faster one.
+        normalized_q: Each hidden layer of an actor-critic agent's Q heads has a layer norm.
     """
 
     encoder: Callable[[], Layer] = Encoder
     trunk: Callable[[], Layer] = Trunk
     hidden_sizes: Sequence[int] = (1024, 1024)
-    normalized_q: bool = False
     precision: str = "auto"
+    normalized_q: bool = False
 
     def __post_init__(self) -> None:
         check_sizes(self, hidden_sizes=self.hidden_sizes)
