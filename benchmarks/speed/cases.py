@@ -1,4 +1,4 @@
-"""What the benchmark runs. No config was tuned for speed on these tasks."""
+"""What the benchmark runs. Only the `drq_small` case was profiled while tuning the training step."""
 
 from typing import NamedTuple
 
