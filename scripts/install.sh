@@ -10,9 +10,14 @@ has_library() {
     PATH="$PATH:/sbin:/usr/sbin" ldconfig -p | grep -qE "$1"
 }
 
+# Outside the checkout, where pyenv does not insist on the version in .python-version.
+any_python() {
+    (cd / && python3 "$@")
+}
+
 # EGL draws through a vendor's library: NVIDIA's on a GPU, or Mesa's in software.
 if ! { has_library 'libEGL\.so\.1' && has_library 'libEGL_(mesa|nvidia)' && has_library 'libOpenGL\.so' &&
-    python3 -c 'import ensurepip' 2>/dev/null; }; then
+    any_python -c 'import ensurepip' 2>/dev/null; }; then
     echo "Installing OpenGL and Python's venv module from the system's packages."
     if command -v apt-get >/dev/null; then
         as_root apt-get update -qq
@@ -26,8 +31,8 @@ if ! { has_library 'libEGL\.so\.1' && has_library 'libEGL_(mesa|nvidia)' && has_
     fi
 fi
 
-# uv finds Python 3.11, or downloads it on a system that has another version.
-python3 -m venv .tools
+# uv finds the Python that .python-version names, or downloads it.
+any_python -m venv "$PWD/.tools"
 .tools/bin/pip install --quiet --disable-pip-version-check uv
-.tools/bin/uv venv --quiet --allow-existing --seed --python 3.11 .venv
+.tools/bin/uv venv --quiet --allow-existing --seed .venv
 .tools/bin/uv pip install --quiet --compile-bytecode --python .venv --constraint constraints.txt --editable '.[all,dev]'

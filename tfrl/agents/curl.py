@@ -38,7 +38,8 @@ class Curl(Objective):
         check_sizes(self, head_sizes=head_sizes)
         check_positive(self, logit_scale=logit_scale)
         self._augmentations, self._logit_scale = tuple(augmentations), logit_scale
-        self.head, self.momentum_head = (_Head(head_sizes), _Head(head_sizes)) if head_sizes else (None, None)
+        self.head = _Head(head_sizes) if head_sizes else None
+        self.momentum_head = _Head(head_sizes) if head_sizes else None
         self.contrast = _BilinearContrast()
 
     def loss(self, context: Context) -> tuple[tf.Tensor, Metrics]:

@@ -5,7 +5,7 @@ and acts and is exported in float32. All weights come from `initialize`, which X
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -17,6 +17,8 @@ from tfrl.rng import Rng
 
 class Layer(tf.keras.layers.Layer):
     """A Keras layer that leaves its input's type alone."""
+
+    __call__: Callable[..., Any]  # Keras has no annotations.
 
     def __init__(self) -> None:
         super().__init__(autocast=False)
