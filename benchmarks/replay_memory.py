@@ -12,7 +12,7 @@ def main() -> None:
     flags.add_argument("--laps", type=int, default=4, help="times that the capacity is inserted")
     options = flags.parse_args()
     with parts.build(options, [f"Replay.capacity = {options.capacity}"]) as built:
-        rows, insert = [], built.learner.insert
+        rows, insert = [], built.replay.insert
         built.learner.insert = rows.append
         parts.collect(built, options.rendered)
         process, inserted = psutil.Process(), 0

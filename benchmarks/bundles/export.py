@@ -86,7 +86,7 @@ def _export(built: Any, folder: Path) -> None:
     learner, row = built.learner, built.collector.row
     programs |= {
         "insert": (built.replay.insert_program.python_function, [tf.TensorSpec([1, row.itemsize], tf.uint8)]),
-        "act": (learner.act_program.python_function, learner.act_program.input_signature),
+        "act": (learner.explorer.choose, learner.explorer.signature),
         "update": (learner.update_program.python_function, []),
     }
     write(folder, programs, facts | {"schedule": dataclasses.asdict(built.schedule), "row": row.descr})

@@ -12,14 +12,13 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.experimental.distributed.reverb_variable_container import DEFAULT_TABLE
 
-from tfrl import device
 from tfrl.distributed.plan import RETURNS, Plan
 from tfrl.replay import items
 from tfrl.replay.remote import Link
 from tfrl.training import signals
+from tfrl.training.acting import Explorer
 from tfrl.training.collector import Collector
 from tfrl.training.console import say
-from tfrl.training.learner import act_program
 from tfrl.training.run import Run
 
 _WAIT_SECONDS = 0.2
@@ -47,7 +46,7 @@ def collect(address: str, seed: int | None) -> dict[str, Any]:
 class RemoteCollector:
     def __init__(self, plan: Plan, link: Link, check_signals: Callable[[], None]) -> None:
         self._plan, self._link, self._check_signals = plan, link, check_signals
-        self.collector, self._act = Collector(plan.env, plan.run.seed), device.flat_caller(act_program(plan.agent))
+        self.collector, self._explorer = Collector(plan.env, plan.run.seed), Explorer(plan.agent)
         self.writer = items.Writer(link.client, plan.windows, _WAIT_SECONDS, self._wait)
         self.writer.rows = plan.run.seed % 2**31 << 32  # So a row's number tells who wrote it.
         self._returns: collections.deque[float] = collections.deque()
@@ -61,13 +60,10 @@ class RemoteCollector:
             self._wait()
         while not self._finished:
             self._check_signals()
-            self.collector.gather(self._choose if self._warm else None, self._insert)
+            self.collector.gather(self._explorer if self._warm else None, self._insert)
             while self.collector.finished_returns:
                 self._returns.append(self.collector.finished_returns.pop(0))
             self._link.progress()
-
-    def _choose(self, observation: Any) -> np.ndarray:
-        return self._act(*tf.nest.flatten(observation))[0].numpy()
 
     def _insert(self, rows: np.ndarray) -> None:
         self.writer.insert(rows, self._priority)

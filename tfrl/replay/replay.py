@@ -8,12 +8,13 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from tfrl import device, memory
+from tfrl import device
 from tfrl.batch import Batch, Horizon
-from tfrl.errors import TfrlError, check_choice, check_part, check_whole
-from tfrl.replay.items import ITEM_BYTES, Sample, stored_bytes
+from tfrl.errors import check_choice, check_part, check_whole
+from tfrl.replay.items import Sample
 from tfrl.replay.mirror import Mirror
 from tfrl.replay.priorities import Priorities, Prioritized
+from tfrl.replay.room import check_room
 from tfrl.replay.rows import as_bytes
 from tfrl.replay.table import Table
 from tfrl.replay.windows import Windows
@@ -71,7 +72,7 @@ class Replay:
         self.bytes = self.rows * windows.row.itemsize
         mirrored = self.bytes < _MIRROR_SHARE * device.free_bytes() if config.mirror == "auto" else config.mirror
         if some_rows:
-            self._check_room(steps, bool(mirrored), some_rows)
+            check_room(steps, windows.row.itemsize, self.bytes if mirrored else 0, some_rows)
         self.mirror = Mirror(windows, self.rows) if mirrored and remote is None else None
         self.priorities = (
             Priorities(config.priorities, windows, config.capacity, planned_updates) if config.priorities else None
@@ -81,14 +82,31 @@ class Replay:
         self._stream: Iterator[Sample] = self.table.stream(config.batch_size)
         self._keys: tf.Tensor = None
 
-        self.insert_program = device.program(self._store, [tf.TensorSpec([None, windows.row.itemsize], tf.uint8)])
+        self.insert_program = device.program(self.store, [tf.TensorSpec([None, windows.row.itemsize], tf.uint8)])
         self._insert = device.flat_caller(self.insert_program)
         size = config.batch_size
         streamed = [([size, windows.length, windows.row.itemsize], tf.uint8), ([size], tf.int64), ([size], tf.float32)]
         self.fetched_spec = [] if self.mirror else [tf.TensorSpec(*spec) for spec in streamed]
 
     def insert(self, rows: np.ndarray) -> None:
-        self._append(rows, self.priorities.highest.numpy() if self.priorities and self._reverb_prioritizes else 1.0)
+        self.to_table(rows)
+        self.to_device(rows)
+
+    def to_table(self, rows: np.ndarray) -> None:
+        highest = self.priorities.highest.numpy() if self.priorities and self._reverb_prioritizes else 1.0
+        self.table.insert(rows, highest)
+
+    def to_device(self, rows: np.ndarray) -> None:
+        if self.mirror or self.priorities:
+            for start in range(0, len(rows), self.rows):
+                self._insert(as_bytes(rows[start : start + self.rows]))
+
+    def store(self, data: tf.Tensor) -> None:
+        """`to_device` inside a program, for rows as bytes."""
+        if self.mirror:
+            self.mirror.insert(data)
+        if self.priorities:
+            self.priorities.insert(self.windows.unpack(data)["age"])
 
     def refill(self, first_row: int, blocks: Iterable[np.ndarray]) -> None:
         """Put a resumed run's rows back, under their old numbers and with the priorities from its checkpoint."""
@@ -97,7 +115,8 @@ class Replay:
         if self.mirror:
             self.mirror.start_at(first_row)
         for rows in blocks:
-            self._append(rows, saved[(self.table.rows + np.arange(len(rows))) % self.config.capacity])
+            self.table.insert(rows, saved[(self.table.rows + np.arange(len(rows))) % self.config.capacity])
+            self.to_device(rows)
         if self.priorities:
             self.priorities.values.assign(saved)
             self.priorities.rows.assign(self.table.rows)
@@ -144,31 +163,3 @@ class Replay:
         with quiet():
             self._stream = iter(())
         self.table.close()
-
-    def _check_room(self, steps: int, mirrored: bool, some_rows: Callable[[], np.ndarray]) -> None:
-        def refuse(needed: float, free: int, kind: str) -> None:
-            if needed > free:
-                raise TfrlError(
-                    f"A replay of {steps:,} steps needs about {needed / 1e9:,.1f} GB of {kind}, at "
-                    f"{needed / steps / 1e3:,.1f} kB each, and {free / 1e9:,.1f} GB are free. Lower Replay.capacity "
-                    "or Environment.image_size" + (", or set Replay.mirror = False." if mirrored else ".")
-                )
-
-        row, free = self.windows.row.itemsize, memory.free_bytes()
-        if mirrored and device.has_gpu():
-            refuse(self.bytes, device.free_bytes(), "the GPU's memory")
-        beside_the_table = row if mirrored and not device.has_gpu() else 0
-        if steps * (beside_the_table + row + ITEM_BYTES) > free:  # Only then is it worth stepping the environment.
-            refuse(steps * (beside_the_table + stored_bytes(some_rows()) + ITEM_BYTES), free, "memory")
-
-    def _append(self, rows: np.ndarray, priorities: np.ndarray | float) -> None:
-        self.table.insert(rows, priorities)
-        if self.mirror or self.priorities:
-            for start in range(0, len(rows), self.rows):
-                self._insert(as_bytes(rows[start : start + self.rows]))
-
-    def _store(self, data: tf.Tensor) -> None:
-        if self.mirror:
-            self.mirror.insert(data)
-        if self.priorities:
-            self.priorities.insert(self.windows.unpack(data)["age"])

@@ -43,9 +43,9 @@ class Learner(Protocol):
     def act(self, observation: Any) -> np.ndarray: ...
 
     def updating(self, count: int) -> AbstractContextManager[None]:
-        """Take `count` updates. They may run beside the block, which must leave the agent and its replay alone."""
+        """Take `count` updates. They may run beside the block, which may `insert` once and must not `act`."""
 
-    def insert(self, rows: np.ndarray) -> None: ...
+    def insert(self, row: np.ndarray) -> None: ...
 
 
 class Collector:
@@ -70,8 +70,7 @@ class Collector:
             action = self._random_action()
         due = schedule.updates_before(self.agent_steps + 1) - schedule.updates_before(self.agent_steps)
         with learner.updating(due):
-            rows = self._step(action)
-        learner.insert(rows)
+            learner.insert(self._step(action))
 
     def gather(self, act: Callable[[Any], np.ndarray] | None, insert: Callable[[np.ndarray], None]) -> None:
         """One agent step, with no learner. Without `act` it is a random one."""

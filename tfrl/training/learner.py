@@ -16,10 +16,11 @@ from tfrl.agents.weights import forget_optimizers
 from tfrl.batch import Batch
 from tfrl.envs.environment import Environment
 from tfrl.replay.replay import Replay, ReplayConfig
-from tfrl.replay.rows import row_dtype
+from tfrl.replay.rows import as_bytes, row_dtype
 from tfrl.replay.windows import Windows
 from tfrl.rng import RngStream
 from tfrl.runtime import quiet
+from tfrl.training.acting import Explorer
 from tfrl.training.collector import Collector
 from tfrl.training.metrics import Means, check_finite
 from tfrl.training.replicas import Replicas
@@ -30,7 +31,7 @@ _MEASURED_ROWS = 16  # To learn how well a task's frames compress.
 
 
 class Learner:
-    """Acting is one program. Sampling, augmenting and updating are another."""
+    """Storing a row and acting are one program. Sampling, augmenting and updating are another."""
 
     def __init__(self, agent: OffPolicyAgent, replay: Replay, seed: int, replicas: Replicas | None = None) -> None:
         self.agent, self.replay, self._replicas = agent, replay, replicas
@@ -45,7 +46,10 @@ class Learner:
         # A GPU works beside the simulator anyway. On a CPU that takes a thread, which pays only if frames are drawn.
         self._thread = ThreadPoolExecutor(1) if agent.has_image and device.shares_cores() else None
 
-        self.act_program = act_program(agent)
+        self.explorer = Explorer(agent)
+        self._waiting: np.ndarray | None = None  # The newest row, which the device has not got yet.
+        signature = [*replay.insert_program.input_signature, *self.explorer.signature]
+        self.act_program = device.program(self._store_and_choose, signature)
         self._act = device.flat_caller(self.act_program)
         self._updates: int | None = None  # Counted on the host, once the replicas are equal.
         if replicas:
@@ -63,7 +67,11 @@ class Learner:
         return cls(agent, replay, run.seed, replicas)
 
     def act(self, observation: Any) -> np.ndarray:
-        action = self._act(*tf.nest.flatten(observation))[0].numpy()
+        row, self._waiting = self._waiting, None
+        if row is None:
+            action = self.explorer(observation)
+        else:
+            action = self._act(as_bytes(row), *tf.nest.flatten(observation))[0].numpy()
         self.metrics.read()  # The action had to wait for the updates anyway.
         return action
 
@@ -88,11 +96,21 @@ class Learner:
         finally:
             beside.result()
 
-    def insert(self, rows: np.ndarray) -> None:
-        self.replay.insert(rows)
+    def insert(self, row: np.ndarray) -> None:
+        """Safe beside updates: the device gets the row with the next `act`, which also saves a call."""
+        self.settle()
+        self.replay.to_table(row)
+        self._waiting = row
+
+    def settle(self) -> None:
+        """Give the device its row now."""
+        if self._waiting is not None:
+            self.replay.to_device(self._waiting)
+            self._waiting = None
 
     def begin_afresh(self) -> None:
         """Go on from the agent's present weights, with an empty replay and new optimizers."""
+        self._waiting = None
         self.replay.clear()
         forget_optimizers(self.agent)
         self._updates = None
@@ -106,6 +124,10 @@ class Learner:
         fetched = [tf.zeros(spec.shape, spec.dtype) for spec in self.replay.fetched_spec]
         seconds, self._updates = seconds_per_call(lambda: self._update(*fetched), self.variables), None
         return seconds
+
+    def _store_and_choose(self, data: tf.Tensor, *entries: tf.Tensor) -> tf.Tensor:
+        self.replay.store(data)
+        return self.explorer.choose(*entries)
 
     def _sample(self, *fetched: tf.Tensor) -> tuple[Batch, tf.Tensor]:
         return self.replay.sample(self.agent.horizon(), self.sample_rng.next(), *fetched)
@@ -132,16 +154,6 @@ class Learner:
             self._updates = int(self.agent.train_step_counter)
         due, self._updates = self._updates % self.agent.learning.actor_period == 0, self._updates + 1
         return self._by_phase[due](*fetched)
-
-
-def act_program(agent: OffPolicyAgent) -> Any:
-    """From the flat entries of one observation to an exploring action."""
-    spec = agent.time_step_spec.observation
-
-    def act(*entries: tf.Tensor) -> tf.Tensor:
-        return agent.collect_policy.act(tf.nest.pack_sequence_as(spec, [x[None] for x in entries]))[0]
-
-    return device.program(act, tf.nest.flatten(spec))
 
 
 def open_replay(

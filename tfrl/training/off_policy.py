@@ -39,9 +39,9 @@ class OffPolicyTrainer(CollectingTrainer):
     def updating(self, count: int) -> contextlib.AbstractContextManager[None]:
         return self.learner.updating(count)
 
-    def insert(self, rows: np.ndarray) -> None:
-        self.learner.insert(rows)
-        self._journal.append(rows)
+    def insert(self, row: np.ndarray) -> None:
+        self.learner.insert(row)
+        self._journal.append(row)
 
     def take_metrics(self) -> dict[str, float]:
         return self.learner.metrics.take() | super().take_metrics()
@@ -50,6 +50,7 @@ class OffPolicyTrainer(CollectingTrainer):
         self.learner.check_finite()
 
     def state(self) -> State:
+        self.learner.settle()  # Its priority belongs in the checkpoint.
         self._journal.close()
         return super().state() | {"rows": self._journal.rows}
 
