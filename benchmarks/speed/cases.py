@@ -56,6 +56,7 @@ CASES = {
     "fb": brief("fb.gin", "dmc:cheetah-run", 15, _UNANNOUNCED, dataset="rnd_small"),
     "sf_laplacian_small": brief("sf_laplacian_small.gin", "dmc:cheetah-run", 200, dataset="rnd_small"),
     "td3_offline_small": brief("td3_offline_small.gin", "dmc:cheetah-run", 200, dataset="rnd_small"),
+    "reptile": brief("reptile.gin", "dmc:hopper-stand", 4000, "Reptile.episodes=1"),
     "full_replay": full_replay(100_000),
     "tenfold_replay": full_replay(1_000_000),
 }

@@ -9,7 +9,6 @@ import statistics
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.times: dict[str, list[float]] = collections.defaultdict(list)
+        self.spans: list[tuple[float, float]] = []  # The start and end of each update and each simulator step.
         self._inner: dict[int, float] = collections.defaultdict(float)  # By thread.
 
     def watch(self, owner: Any, method: str, name: str) -> None:
@@ -39,8 +39,17 @@ class Clock:
                 spent = time.perf_counter() - start
                 self.times[name].append(spent - self._inner[thread])
                 self._inner[thread] = outer + spent
+                if name in ("update", "simulator"):
+                    self.spans.append((start, start + spent))
 
         setattr(owner, method, timed)
+
+    def busy(self) -> float:
+        """Time in the update or the simulator. Where they overlap it counts once."""
+        total = reached = 0.0
+        for start, end in sorted(self.spans):
+            total, reached = total + max(end - max(start, reached), 0), max(end, reached)
+        return total
 
 
 class Probe:
@@ -49,7 +58,7 @@ class Probe:
     def __init__(self, case: Case, root: Path, started: float, resume: bool) -> None:
         self._case, self._root, self._started, self._resume = case, root, started, resume
         self._clock, self._played = Clock(), 0
-        self._busy = self._stepping = self._evaluating = self._own = 0.0  # The last is the benchmark's own time.
+        self._stepping = self._evaluating = self._own = 0.0  # The last is the benchmark's own time.
         self.report: dict[str, Any] = {}
 
     def install(self) -> None:
@@ -64,10 +73,11 @@ class Probe:
             return result
 
         def watched_step(loop: Any, progress: Any) -> None:
-            first, start, busy = not self.report, time.perf_counter(), self._busy
+            first, start = not self.report, time.perf_counter()
             step(loop, progress)
             if first:
-                self.report["first step"], self._busy = time.time() - self._started, busy
+                self.report["first step"] = time.time() - self._started
+                self._clock.spans.clear()
                 if self._resume:
                     raise Interrupted(signal.SIGTERM)
                 if self._case.filled:
@@ -80,18 +90,8 @@ class Probe:
     def _watch(self, loop: Any) -> None:
         trainer, watch = loop._trainer, self._clock.watch
         if learner := getattr(trainer, "learner", None):
-            watch(learner, "update", "update"), watch(learner, "act", "act"), watch(trainer, "insert", "insert")
-            watch(trainer.env, "step", "simulator")
-            updating = learner.updating
-
-            @contextlib.contextmanager
-            def both(count: int) -> Iterator[None]:  # They overlap, so their times cannot be added.
-                start = time.perf_counter()
-                with updating(count):
-                    yield
-                self._busy += time.perf_counter() - start
-
-            learner.updating = both
+            watch(learner, "update", "update"), watch(learner, "act", "act"), watch(trainer.env, "step", "simulator")
+            watch(trainer if hasattr(trainer, "insert") else learner, "insert", "insert")
         else:
             watch(trainer, "_update", "update")
             if hasattr(trainer, "collector"):
@@ -109,16 +109,19 @@ class Probe:
     def _fill(self, loop: Any) -> None:
         """Insert one real episode over and over, and count it as played."""
         start, trainer, rows = time.perf_counter(), loop._trainer, []
-        collector, insert = trainer.collector, type(trainer).insert
+        collector = trainer.collector
         while collector.age is not None:
-            collector.gather(None, lambda row: insert(trainer, row))
+            collector.gather(None, trainer.insert)
         while not rows or collector.age is not None:
             collector.gather(None, rows.append)
+        trainer.learner.settle()
         for _ in range(self._case.filled // len(rows) + 1):
-            insert(trainer, np.concatenate(rows))
+            trainer.replay.insert(np.concatenate(rows))
+            trainer._journal.append(np.concatenate(rows))
         collector.agent_steps = self._case.filled
         collector.env_steps = self._case.filled * trainer.env.config.action_repeat
         self._clock.times.clear()
+        self._clock.spans.clear()
         self._own += time.perf_counter() - start
 
     def _conclude(self, loop: Any) -> None:
@@ -134,24 +137,23 @@ class Probe:
             least["update"] = floors.arithmetic(learner.update_program, trainer.agent.learning.actor_period)
             least |= {"act": floors.arithmetic(learner.act_program), "insert": floors.empty_call(), "simulator": step}
         elif hasattr(trainer, "collector"):  # Its update is a loop, which is not counted. It has peers.
-            self._busy = sum(times["update"]) + sum(times["simulator"])
             least["simulator"] = step * trainer.config.envs / min(cores, trainer.config.envs)
         else:
-            self._busy = sum(times["update"][1:])
             least["update"] = floors.arithmetic(
                 trainer.update_program, getattr(trainer.agent.learning, "actor_period", 1)
             )
         # An actor may step in every second update, so a median of single ones would fall on either kind.
         updates = times["update"][1:]
         times["update"] = [statistics.mean(pair) for pair in zip(updates[::2], updates[1::2], strict=False)] or updates
+        busy = self._clock.busy()
         self.report |= {
             "seconds": {name: statistics.median(each) for name, each in times.items()},
             "floors": least,
             "total": total,
             "shares": {
-                "of the steps": self._busy / self._stepping,
-                "of the run": self._busy / total,
-                "with evaluation's simulator": (self._busy + self._evaluating) / total,
+                "of the steps": busy / self._stepping,
+                "of the run": busy / total,
+                "with evaluation's simulator": (busy + self._evaluating) / total,
                 "checkpoints": sum(times["checkpoint"]) / total,
             },
         }
