@@ -109,13 +109,19 @@ class Replay:
             self.priorities.insert(self.windows.unpack(data)["age"])
 
     def refill(self, first_row: int, blocks: Iterable[np.ndarray]) -> None:
-        """Put a resumed run's rows back, under their old numbers and with the priorities from its checkpoint."""
+        """Put a resumed run's rows back, under their old numbers and with the priorities from its checkpoint.
+
+        They go only to where batches come from, because Reverb takes many times as long as the mirror does.
+        """
         saved = self.priorities.values.numpy() if self.priorities else np.ones(self.config.capacity)
         self.table.rows = first_row
         if self.mirror:
             self.mirror.start_at(first_row)
         for rows in blocks:
-            self.table.insert(rows, saved[(self.table.rows + np.arange(len(rows))) % self.config.capacity])
+            if self.mirror:
+                self.table.rows += len(rows)
+            else:
+                self.table.insert(rows, saved[(self.table.rows + np.arange(len(rows))) % self.config.capacity])
             self.to_device(rows)
         if self.priorities:
             self.priorities.values.assign(saved)
