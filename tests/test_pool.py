@@ -8,6 +8,7 @@ from tfrl import TfrlError
 from tfrl.envs.environment import EnvironmentConfig, episode_seed
 from tfrl.envs.pool import Pool
 from tfrl.training.evaluation import evaluation_pool, score
+from tfrl.training.video import Video
 
 
 def opened(monkeypatch, name, size, cores):
@@ -45,3 +46,15 @@ def test_a_workers_failure_is_named(monkeypatch, fault, cause):
 def test_only_known_simulators_are_copied_unasked(name, size):
     with contextlib.closing(evaluation_pool(name, EnvironmentConfig(), 3)) as pool:
         assert pool.size == size
+
+
+@pytest.mark.parametrize(("known", "drawn"), [(True, 125), (False, 189)])
+def test_a_video_spans_its_episode_and_wastes_no_frame_if_the_length_is_known(known, drawn):
+    video, shades = Video(), []
+    with contextlib.closing(Pool("dmc:cartpole-balance", EnvironmentConfig(action_repeat=4), 1)) as pool:
+        source = pool.first.source
+        source.episode_steps *= known
+        source.render = lambda _: shades.append(source._steps // 4) or np.full((2, 2, 3), shades[-1], np.uint8)
+        score(pool, lambda _: np.zeros((1, 1)), 1, 0, video)
+    assert [frame.getpixel((0, 0))[0] for frame in video.frames] == list(range(0, 250, 2))
+    assert len(shades) == drawn

@@ -1,6 +1,7 @@
 """Tasks of the DeepMind Control Suite."""
 
 import difflib
+import math
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,8 @@ class SuiteSource(ControlSource):
         domain = name.partition("-")[0]
         super().__init__(TASKS[name](), _CAMERAS.get(domain, 0), fast)
         self._plan = maze_plan() if domain == "point_mass_maze" else None
+        if math.isfinite(limit := self.env._step_limit):  # dm_control is pinned.
+            self.episode_steps = math.ceil(limit)
         self._restorable = domain in _RESTORABLE
         size = sum(int(np.prod(spec.shape)) for spec in self.observation_spec.values())
         self.observation_spec = specs.Array((size,), np.float64)

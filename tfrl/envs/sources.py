@@ -32,6 +32,7 @@ class Source(abc.ABC):
 
     observation_spec: Any  # A dm_env spec, or a nest of them.
     action_spec: Any
+    episode_steps = 0  # How many steps every episode lasts, if that is known.
     # A benchmark's protocol may set these.
     reward_limit = math.inf  # Learning sees rewards clipped to this. Scores stay raw.
     blank_start = False  # A new frame stack is filled with zeros, and not with the first frame.

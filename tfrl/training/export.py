@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.policies import PolicySaver
 
-from tfrl import files
+from tfrl import device, files
 from tfrl.agents.policy import Policy
 from tfrl.envs.environment import Environment, unwrap, wrap
 from tfrl.envs.pool import Observations
@@ -43,9 +43,9 @@ class Exporter:
         ]
         with quiet():
             self._saver = PolicySaver(policy, train_step=train_step)
-        self._serve = tf.function(serve, input_signature=signature, autograph=False).get_concrete_function()
-        self._saver.signatures.update(signatures, serving_default=self._serve)
-        self._names = list(entries)
+        served = tf.function(serve, input_signature=signature, autograph=False)
+        self._saver.signatures.update(signatures, serving_default=served.get_concrete_function())
+        self._serve, self._names = device.flat_caller(served), list(entries)
 
     def save(self, folder: Path) -> None:
         with files.new_folder(folder) as draft, quiet():
@@ -53,7 +53,7 @@ class Exporter:
 
     def act(self, observations: Observations) -> np.ndarray:
         """Act through the very function that is exported."""
-        return self._serve(*(tf.constant(observations[name]) for name in self._names))["action"].numpy()
+        return self._serve(*(observations[name] for name in self._names))[0].numpy()
 
 
 def load(folder: Path) -> Any:

@@ -1,6 +1,7 @@
 """Recording an episode as a GIF."""
 
 import io
+import math
 import time
 
 import numpy as np
@@ -22,6 +23,8 @@ class Video:
 
     def capture(self, env: Environment) -> None:
         start = time.perf_counter()
+        if self._seen == 0:  # With a known length, no frame is drawn only to be dropped.
+            self._stride = max(math.ceil(env.agent_steps_in(env.source.episode_steps) / _MOST_FRAMES), 1)
         if self._seen % self._stride == 0 and (picture := picture_of(env)) is not None:
             frame = Image.fromarray(picture)
             frame.thumbnail((2 * _SIDE, _SIDE))
