@@ -33,8 +33,7 @@ def full_replay(rows: int) -> Case:
     return brief("drq_small.gin", "dmc:hopper-stand", 2 * rows + 2400, *bindings, filled=rows)
 
 
-_SHORT_WARM_UP, _UNANNOUNCED = "Schedule.random_steps=100", "Run.small_preset=None"
-_PAPER_SIZE = _SHORT_WARM_UP, _UNANNOUNCED
+_SHORT_WARM_UP = "Schedule.random_steps=100"
 
 CASES = {
     "sac": brief("sac.gin", "dmc:hopper-stand", 1000, _SHORT_WARM_UP),
@@ -45,15 +44,15 @@ CASES = {
     "drq_small": Case("drq_small.gin", "dmc:cheetah-run", 40_000),
     "best_small": brief("best_small.gin", "dmc:hopper-stand", 600, _SHORT_WARM_UP),
     "svea_small": brief("svea_small.gin", "dmc:hopper-stand", 500, _SHORT_WARM_UP),
-    "drq": brief("drq.gin", "dmc:reacher-easy", 424, *_PAPER_SIZE),
-    "rad": brief("rad.gin", "dmc:reacher-easy", 424, *_PAPER_SIZE),
-    "curl": brief("curl.gin", "dmc:reacher-easy", 424, *_PAPER_SIZE),
-    "drqv2": brief("drqv2.gin", "dmc:reacher-easy", 240, *_PAPER_SIZE),
+    "drq": brief("drq.gin", "dmc:reacher-easy", 424, _SHORT_WARM_UP),
+    "rad": brief("rad.gin", "dmc:reacher-easy", 424, _SHORT_WARM_UP),
+    "curl": brief("curl.gin", "dmc:reacher-easy", 424, _SHORT_WARM_UP),
+    "drqv2": brief("drqv2.gin", "dmc:reacher-easy", 240, _SHORT_WARM_UP),
     "der": brief("der.gin", "atari:seaquest", 300, _SHORT_WARM_UP),
-    "spr": brief("spr.gin", "atari:seaquest", 130, *_PAPER_SIZE),
-    "bbf": brief("bbf.gin", "atari:seaquest", 102, *_PAPER_SIZE, "Schedule.updates_per_step=2"),
+    "spr": brief("spr.gin", "atari:seaquest", 130, _SHORT_WARM_UP),
+    "bbf": brief("bbf.gin", "atari:seaquest", 102, _SHORT_WARM_UP, "Schedule.updates_per_step=2"),
     "rnd_small": brief("rnd_small.gin", "dmc:cheetah-run", 2000, _SHORT_WARM_UP),
-    "fb": brief("fb.gin", "dmc:cheetah-run", 15, _UNANNOUNCED, dataset="rnd_small"),
+    "fb": brief("fb.gin", "dmc:cheetah-run", 15, dataset="rnd_small"),
     "sf_laplacian_small": brief("sf_laplacian_small.gin", "dmc:cheetah-run", 200, dataset="rnd_small"),
     "td3_offline_small": brief("td3_offline_small.gin", "dmc:cheetah-run", 200, dataset="rnd_small"),
     "reptile": brief("reptile.gin", "dmc:hopper-stand", 4000, "Reptile.episodes=1"),

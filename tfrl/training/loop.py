@@ -44,7 +44,7 @@ class Loop:
         """Resume if there is a checkpoint, and train to the budget. Returns the last evaluation."""
         trainer = self._trainer
         self._resume()
-        if self._run.small_preset and not device.has_gpu() and trainer.env_steps < self._run.env_steps:
+        if self._run.small_preset and not device.has_gpu() and trainer.env_steps == 0:
             self._say_how_long()
         self._saved_at = self._logged_at = self._clock.seconds
         self._logged_steps = trainer.env_steps
@@ -149,7 +149,7 @@ class Loop:
         for _ in range(5):
             if env.step(env.middle_action()).last:
                 env.reset(0)
-        seconds = self._trainer.seconds_left((time.perf_counter() - start) / 5)
+        seconds = self._trainer.estimate_seconds((time.perf_counter() - start) / 5)
         if seconds is not None:
             say(
                 f"There is no GPU, so this run will take about {duration(seconds)}, plus its evaluations. "

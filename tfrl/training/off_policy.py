@@ -72,10 +72,8 @@ class OffPolicyTrainer(CollectingTrainer):
     def describe(self) -> str:
         return self.replay.describe()
 
-    def seconds_left(self, step_seconds: float) -> float:
-        done = self.collector.agent_steps
-        updates = self.agent.planned_updates - self.schedule.updates_before(done)
-        return (self._agent_steps - done) * step_seconds + updates * self.learner.seconds_per_update()
+    def estimate_seconds(self, step_seconds: float) -> float:
+        return self._agent_steps * step_seconds + self.agent.planned_updates * self.learner.seconds_per_update()
 
     def _advance(self) -> None:
         self.collector.advance(self, self.schedule)

@@ -79,8 +79,8 @@ class DatasetTrainer(Trainer):
     def describe(self) -> str:
         return self.dataset.describe()
 
-    def seconds_left(self, step_seconds: float) -> float:
-        return (self.run.env_steps - self._updates) * seconds_per_call(self._update, self._variables)
+    def estimate_seconds(self, step_seconds: float) -> float:
+        return self.run.env_steps * seconds_per_call(self._update, self._variables)
 
 
 class OfflineTrainer(DatasetTrainer):
