@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from benchmarks.side_by_side import compare
@@ -76,9 +75,9 @@ def main() -> None:
     reports = {}
     with tempfile.TemporaryDirectory() as folder:
         for name in (name for name in names if name in CASES):
-            if (source := CASES[name].dataset) and not Path(folder, source).exists():
-                measure(source, folder, "new")
-            reports[name] = measure(name, folder, "new")
+            for needed in (CASES[name].dataset, name):
+                if needed and needed not in reports:
+                    reports[needed] = measure(needed, folder, "new")
             print(row(name, reports[name], measure(name, folder, "resume")), flush=True)
     for name, report in reports.items():
         shares = ", ".join(f"{share:.1%} {kind}" for kind, share in report["shares"].items())

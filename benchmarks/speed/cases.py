@@ -48,9 +48,10 @@ CASES = {
     "rad": brief("rad.gin", "dmc:reacher-easy", 424, _SHORT_WARM_UP),
     "curl": brief("curl.gin", "dmc:reacher-easy", 424, _SHORT_WARM_UP),
     "drqv2": brief("drqv2.gin", "dmc:reacher-easy", 240, _SHORT_WARM_UP),
-    "der": brief("der.gin", "atari:seaquest", 300, _SHORT_WARM_UP),
-    "spr": brief("spr.gin", "atari:seaquest", 130, _SHORT_WARM_UP),
-    "bbf": brief("bbf.gin", "atari:seaquest", 102, _SHORT_WARM_UP, "Schedule.updates_per_step=2"),
+    # Pong ends whatever the policy does. In most games an untrained one can idle until the limit of 27,000 steps.
+    "der": brief("der.gin", "atari:pong", 300, _SHORT_WARM_UP),
+    "spr": brief("spr.gin", "atari:pong", 130, _SHORT_WARM_UP),
+    "bbf": brief("bbf.gin", "atari:pong", 102, _SHORT_WARM_UP, "Schedule.updates_per_step=2"),
     "rnd_small": brief("rnd_small.gin", "dmc:cheetah-run", 2000, _SHORT_WARM_UP),
     "fb": brief("fb.gin", "dmc:cheetah-run", 15, dataset="rnd_small"),
     "sf_laplacian_small": brief("sf_laplacian_small.gin", "dmc:cheetah-run", 200, dataset="rnd_small"),
