@@ -21,7 +21,7 @@ from toys import TINY, TINY_PIXELS, Robot
 import tfrl
 from tfrl import TfrlError, device
 from tfrl.envs.environment import Environment, EnvironmentConfig
-from tfrl.training import export
+from tfrl.training import console, export
 from tfrl.training.run_directory import RunDirectory
 
 ROOT = Path(__file__).parents[1]
@@ -163,6 +163,14 @@ def test_a_foreign_or_busy_directory_is_left_alone(tmp_path, unbroken):
 def test_the_operative_config_repeats_the_run(tmp_path, unbroken):
     tfrl.train(unbroken / "operative.gin", root_dir=tmp_path)
     assert weights(tmp_path) == weights(unbroken)
+
+
+def test_the_forecast_comes_once_and_leaves_out_the_step_that_compiles(monkeypatch, capsys):
+    forecast = console.Forecast(3650)
+    for step in range(1, 10):  # After a slow start, ten simulator steps take 20 s.
+        monkeypatch.setattr(console.time, "monotonic", lambda now=500 + 20 * step: now)
+        forecast.reach(10 * step)
+    assert capsys.readouterr().err == "This run will take about 2.0 hours more, plus its evaluations.\n"
 
 
 def test_a_pixel_run_from_end_to_end(tmp_path):

@@ -7,6 +7,7 @@ from types import TracebackType
 from tqdm import tqdm
 
 _LOG_FILE_SECONDS = 30.0  # Between redraws when standard error is a file.
+_FORECAST_STEPS = 4  # An update may come in every second step, and the actor's in every second update.
 
 
 def say(message: str) -> None:
@@ -51,6 +52,21 @@ class Progress:
     def show(self, name: str, value: float) -> None:
         self._facts[name] = f"{name} {value:.1f}"
         self._bar.set_postfix_str(", ".join(self._facts.values()), refresh=False)
+
+
+class Forecast:
+    """Says once how long the rest of a run will take, at the pace of the first steps that it is told of."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._calls = total, 0
+
+    def reach(self, env_steps: int) -> None:
+        if self._calls == 0:  # That step compiled the update, so the clock starts after it.
+            self._first, self._clock = env_steps, Stopwatch()
+        elif self._calls == _FORECAST_STEPS:
+            seconds = self._clock.seconds * (self._total - env_steps) / (env_steps - self._first)
+            say(f"This run will take about {duration(seconds)} more, plus its evaluations.")
+        self._calls += 1
 
 
 class Stopwatch:

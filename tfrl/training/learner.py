@@ -1,8 +1,7 @@
 """An off-policy agent and its replay, joined into compiled programs."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -119,12 +118,6 @@ class Learner:
         self.metrics.read()
         check_finite(self.variables, self.agent.train_step_counter)
 
-    def seconds_per_update(self) -> float:
-        """On whatever the replay holds, even nothing."""
-        fetched = [tf.zeros(spec.shape, spec.dtype) for spec in self.replay.fetched_spec]
-        seconds, self._updates = seconds_per_call(lambda: self._update(*fetched), self.variables), None
-        return seconds
-
     def _store_and_choose(self, data: tf.Tensor, *entries: tf.Tensor) -> tf.Tensor:
         self.replay.store(data)
         return self.explorer.choose(*entries)
@@ -174,16 +167,3 @@ def open_replay(
 def windows_for(agent: OffPolicyAgent, env: Environment) -> Windows:
     learning, row = agent.learning, row_dtype(env.frame_spec, env.action_spec)
     return Windows(row, env.config.frame_stack, learning.steps_ahead, learning.future_steps, env.source.blank_start)
-
-
-def seconds_per_call(update: Callable[[], list[tf.Tensor]], variables: Sequence[tf.Variable]) -> float:
-    """Time an update, and undo it."""
-    saved = [variable.numpy() for variable in variables]
-    update()
-    start = time.perf_counter()
-    for _ in range(2):  # The actor may step on every second update only.
-        update()[0].numpy()
-    seconds = (time.perf_counter() - start) / 2
-    for variable, value in zip(variables, saved, strict=True):
-        variable.assign(value)
-    return seconds

@@ -1,7 +1,6 @@
 """The loop around every trainer: step, log, evaluate, save."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from tfrl.envs.pool import Observations
 from tfrl.errors import Interrupted
 from tfrl.training import signals
 from tfrl.training.checkpoints import Checkpoints
-from tfrl.training.console import Progress, Stopwatch, duration, say
+from tfrl.training.console import Forecast, Progress, Stopwatch, say
 from tfrl.training.evaluation import evaluation_pool, score
 from tfrl.training.export import Exporter
 from tfrl.training.run_directory import RunDirectory
@@ -39,13 +38,15 @@ class Loop:
         self._evaluations: list[dict[str, Any]] = []
         self._saved_at, self._logged_at, self._logged_steps = 0.0, 0.0, 0
         self._next_video_at = 0.0
+        self._forecast: Forecast | None = None
 
     def train(self) -> dict[str, Any]:
         """Resume if there is a checkpoint, and train to the budget. Returns the last evaluation."""
         trainer = self._trainer
         self._resume()
-        if self._run.small_preset and not device.has_gpu() and trainer.env_steps == 0:
-            self._say_how_long()
+        if self._run.small_preset and not device.has_gpu() and trainer.env_steps < self._run.env_steps:
+            say(f"There is no GPU. For a preset that learns in minutes, use --gin_file={self._run.small_preset}.")
+            self._forecast = Forecast(self._run.env_steps)
         self._saved_at = self._logged_at = self._clock.seconds
         self._logged_steps = trainer.env_steps
         with signals.deferred() as check_signals, Progress(trainer.env_steps, self._run.env_steps) as progress:
@@ -61,6 +62,8 @@ class Loop:
         if self._trainer.step():
             self._log(progress)
         progress.reach(self._trainer.env_steps)
+        if self._forecast and self._trainer.is_steady():
+            self._forecast.reach(self._trainer.env_steps)
 
     def _loop(self, progress: Progress, check_signals: Callable[[], None]) -> None:
         run = self._run
@@ -141,17 +144,3 @@ class Loop:
         if self._evaluations:
             self._trainer.prepare_policy()
             self._publish()
-
-    def _say_how_long(self) -> None:
-        env = self._pool.first
-        env.reset(0)
-        start = time.perf_counter()
-        for _ in range(5):
-            if env.step(env.middle_action()).last:
-                env.reset(0)
-        seconds = self._trainer.estimate_seconds((time.perf_counter() - start) / 5)
-        if seconds is not None:
-            say(
-                f"There is no GPU, so this run will take about {duration(seconds)}, plus its evaluations. "
-                f"For a preset that learns in minutes, use --gin_file={self._run.small_preset}."
-            )

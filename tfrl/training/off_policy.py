@@ -22,9 +22,8 @@ class OffPolicyTrainer(CollectingTrainer):
         env, learning = self.env, self.agent.learning
         check_whole(self.schedule, learning.steps_ahead, random_steps=self.schedule.random_steps)
 
-        self._agent_steps = env.agent_steps_in(run.env_steps)
         self.agent.planned_updates = self.schedule.updates_within(run.env_steps, env)
-        self.replay = open_replay(self.agent, env, self._agent_steps, cleanup)
+        self.replay = open_replay(self.agent, env, env.agent_steps_in(run.env_steps), cleanup)
         self.learner = Learner.of_run(run, self.agent, env, self.replay)
         self.checkpoint = self.learner.checkpoint
 
@@ -72,8 +71,8 @@ class OffPolicyTrainer(CollectingTrainer):
     def describe(self) -> str:
         return self.replay.describe()
 
-    def estimate_seconds(self, step_seconds: float) -> float:
-        return self._agent_steps * step_seconds + self.agent.planned_updates * self.learner.seconds_per_update()
+    def is_steady(self) -> bool:
+        return self.collector.agent_steps > self.schedule.random_steps
 
     def _advance(self) -> None:
         self.collector.advance(self, self.schedule)

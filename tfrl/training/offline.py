@@ -15,7 +15,7 @@ from tfrl.errors import TfrlError
 from tfrl.replay.dataset import Dataset, DatasetConfig, Episodes, FrameDataset
 from tfrl.rng import Rng, RngStream
 from tfrl.training.checkpoints import State
-from tfrl.training.learner import seconds_per_call, windows_for
+from tfrl.training.learner import windows_for
 from tfrl.training.metrics import Means, check_finite
 from tfrl.training.run import Run
 from tfrl.training.run_directory import RunDirectory
@@ -79,8 +79,8 @@ class DatasetTrainer(Trainer):
     def describe(self) -> str:
         return self.dataset.describe()
 
-    def estimate_seconds(self, step_seconds: float) -> float:
-        return self.run.env_steps * seconds_per_call(self._update, self._variables)
+    def is_steady(self) -> bool:
+        return True
 
 
 class OfflineTrainer(DatasetTrainer):

@@ -85,6 +85,6 @@ class Trainer(abc.ABC):
     def prune(self, oldest: State) -> None:  # noqa: B027
         """Delete what not even the oldest remaining checkpoint needs."""
 
-    def estimate_seconds(self, step_seconds: float) -> float | None:
-        """For the whole run, given what one step of the environment takes."""
-        return None
+    def is_steady(self) -> bool:
+        """Whether the steps from here on all take about as long."""
+        return False
