@@ -1,3 +1,4 @@
+import gc
 import importlib
 
 import gin
@@ -8,6 +9,7 @@ from tfrl import runtime
 
 runtime.prepare()
 tf = importlib.import_module("tensorflow")
+gc.freeze()  # Otherwise each full collection goes through all of the libraries' objects.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )

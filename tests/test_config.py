@@ -17,9 +17,12 @@ from tfrl.training.meta import MetaTrainer
 from tfrl.training.off_policy import OffPolicyTrainer
 from tfrl.training.run import Run
 
+# One of each kind of trainer and agent. For the rest, making machine code for a CPU would say nothing more of a GPU.
+ALSO_RUN = {"curl_small.gin", "drq_atari.gin", "fb_small.gin", "ppo.gin", "reptile.gin", "sac.gin", "pretrain.gin"}
+
 
 @pytest.mark.parametrize("name", sorted({path.name for path in config.SHIPPED.glob("*.gin")} - {"random.gin"}))
-def test_shipped_configs_run_under_xla_with_only_kernels_that_a_gpu_has(name, monkeypatch, tmp_path):
+def test_shipped_configs_compile_for_xla_with_only_kernels_that_a_gpu_has(name, monkeypatch, tmp_path):
     monkeypatch.setattr(device, "has_gpu", lambda: True)  # So the programs are those that a GPU would get.
     small = ["Replay.batch_size = 2", "Replay.capacity = 50", "Networks.hidden_sizes = (8,)", "Trunk.features = 4"]
     small += ["Replay.mirror = True", "Schedule.random_steps = 24", "Rollout.steps = 4", "Spr.filters = 8"]
@@ -41,7 +44,7 @@ def test_shipped_configs_run_under_xla_with_only_kernels_that_a_gpu_has(name, mo
             ["curl_small.gin"],
             [*small, f"Run.dataset = {str(tmp_path)!r}", "Environment.image_size = 48", "Crop.size = 44"],
         )
-    small += ["Reptile.episodes = 1", "Adaptation.warm_up = 123"]
+    small += ["Reptile.episodes = 1", "Adaptation.warm_up = 123", "Spr.steps = 2", "Rollout.envs = 2"]
     config.Config([*before, name], [*small, "ResidualEncoder.filters = (8, 8, 8)", "Networks.precision = 'bfloat16'"])
     with contextlib.ExitStack() as cleanup:
         trainer = make_trainer(Run(), cleanup)
@@ -54,10 +57,13 @@ def test_shipped_configs_run_under_xla_with_only_kernels_that_a_gpu_has(name, mo
             programs, step = [trainer.learner.update_program], trainer.step
         else:
             programs, step = [trainer.update_program], trainer.step
-        while trainer.agent.train_step_counter < 2:
-            step()
-        assert trainer.take_metrics()["curl/loss" if before else "critic/loss"] != 0
+        if name in ALSO_RUN:
+            while trainer.agent.train_step_counter < 2:
+                step()
+            assert trainer.take_metrics()["curl/loss" if before else "critic/loss"] != 0
         for compiled in programs:
+            zeros = [tf.zeros([1 if n is None else n for n in s.shape], s.dtype) for s in compiled.input_signature]
+            assert compiled.experimental_get_compiler_ir(*zeros)(stage="hlo_serialized")
             assert compiled.experimental_get_tracing_count() == 1
             assert not gpu_kernels.lacking(compiled.get_concrete_function(), compiled=True)
         spec = tf.nest.map_structure(lambda s: tf.TensorSpec([None, *s.shape], s.dtype), trainer.agent.time_step_spec)

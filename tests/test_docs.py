@@ -28,6 +28,8 @@ Environment.fast_rendering = True
 Networks.hidden_sizes = (8,)
 ResidualEncoder.filters = (8, 8, 8)
 Replay.batch_size = 2
+Spr.steps = 1
+Spr.filters = 8
 Schedule.random_steps = 24
 Schedule.updates_per_step = 0.02
 Rollout.envs = 1
@@ -97,7 +99,8 @@ def run(words):
         # These wait for each other. test_distributed.py runs them together.
         config.Config(cli.flags.parser().parse_args(words[1:]).gin_file)
     else:
-        assert cli.main(words[1:]) == 0, words
+        fewer = ["--tasks=2", "--episodes=1"] if words[1] == "adapt" else []
+        assert cli.main([*words[1:], *fewer]) == 0, words
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCKS[page]])

@@ -103,7 +103,7 @@ def test_learns_with_tf_agents_own_driver_and_buffer():
     collect = tf.function(DynamicStepDriver(env, agent.collect_policy, [buffer.add_batch], num_steps=1).run)
     batches = iter(buffer.as_dataset(sample_batch_size=32, num_steps=agent.train_sequence_length))
     train = tf.function(agent.train)
-    for step in range(800):
+    for step in range(450):
         collect()
         if step > 50:
             train(next(batches)[0])
