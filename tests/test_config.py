@@ -9,7 +9,7 @@ import tensorflow as tf
 from toys import TINY
 
 import tfrl
-from tfrl import TfrlError, config, device
+from tfrl import TfrlError, cli, config, device
 from tfrl.agents.curl import Curl
 from tfrl.envs.environment import EnvironmentConfig
 from tfrl.session import make_trainer
@@ -147,3 +147,12 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, binding, cause):
     with pytest.raises(TfrlError, match=cause):
         tfrl.train("sac.gin", root_dir=tmp_path / "run", gin_bindings=[*TINY, "Run.env = 'py:toys:Sides'", binding])
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("text", "cause"), [("", "names no agent"), ("include 'sac.gin'\nLearning.tau = 7", "tau")])
+def test_the_command_line_gives_a_refused_setting_one_line(tmp_path, capsys, text, cause):
+    (tmp_path / "mine.gin").write_text(text)
+    assert cli.main(["train", f"--gin_file={tmp_path / 'mine.gin'}", f"--root_dir={tmp_path / 'run'}"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("Error: ")
+    assert cause in line

@@ -124,7 +124,7 @@ def _report(name: str) -> dict[str, Any]:
     try:
         return {"ok": True, "detail": _CHECKS[name]()}
     except TfrlError as error:
-        return {"ok": False, "detail": error.args[0]}
+        return {"ok": False, "detail": error.message}
 
 
 if __name__ == "__main__":

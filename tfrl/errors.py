@@ -8,6 +8,10 @@ from numbers import Integral, Real
 class TfrlError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message  # Gin re-raises a stand-in, which has no `args` and adds gin's calls to its text.
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training, after its progress was saved."""

@@ -40,8 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         result = _COMMANDS[command](**options)  # type: ignore[operator]
     except TfrlError as error:
-        # Gin appends its call stack to the text of an error, but not to its arguments.
-        print(f"Error: {error.args[0]}", file=sys.stderr)
+        print(f"Error: {error.message}", file=sys.stderr)
         return 1
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -99,7 +99,7 @@ def _cell(config: str, chosen: Sequence[str], env: str | None, bindings: Sequenc
         run, fingerprint = Run(), hashlib.sha256(gin.config_str().encode()).hexdigest()[:16]
         cell = Planned("", entry | {"env": run.env, "env_steps": run.env_steps}, flags, fingerprint, run.replicas)
     except TfrlError as error:
-        cell = Planned("", entry | {"error": error.args[0]}, flags)
+        cell = Planned("", entry | {"error": error.message}, flags)
     return cell._replace(
         path=f"{files.plain_word(name.replace(', ', '-'))}/{files.plain_word(cell.entry['env']) or 'task'}"
     )
