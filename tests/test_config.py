@@ -149,7 +149,14 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(tmp_path, binding, cause):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("text", "cause"), [("", "names no agent"), ("include 'sac.gin'\nLearning.tau = 7", "tau")])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "names no agent"),
+        ("include 'sac.gin'\nSac.temperature = -1", "Sac.temperature must"),
+        ("include 'sac.gin'\nReplay.batch_size = 0", "Replay.batch_size must"),
+    ],
+)
 def test_the_command_line_gives_a_refused_setting_one_line(tmp_path, capsys, text, cause):
     (tmp_path / "mine.gin").write_text(text)
     assert cli.main(["train", f"--gin_file={tmp_path / 'mine.gin'}", f"--root_dir={tmp_path / 'run'}"]) == 1

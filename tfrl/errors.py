@@ -79,4 +79,7 @@ def given(**settings: object) -> dict[str, object]:
 
 def _require(valid: bool, owner: object, name: str, value: object, expected: str) -> None:
     if not valid:
-        raise TfrlError(f"{type(owner).__name__}.{name} must be {expected}, not {value!r}.")
+        import gin  # Not at the top, where --help would wait for it.
+
+        known = gin.config._inverse_lookup(type(owner))  # Users write `Replay`, not the class's name. Gin is pinned.
+        raise TfrlError(f"{known.name if known else type(owner).__name__}.{name} must be {expected}, not {value!r}.")
