@@ -17,7 +17,7 @@ from tfrl.training.meta import MetaTrainer
 from tfrl.training.off_policy import OffPolicyTrainer
 from tfrl.training.run import Run
 
-# One of each kind of trainer and agent. For the rest, making machine code for a CPU would say nothing more of a GPU.
+# Every config is lowered to XLA. Only these are also run, because making machine code takes most of the time.
 ALSO_RUN = {"curl_small.gin", "drq_atari.gin", "fb_small.gin", "ppo.gin", "reptile.gin", "sac.gin", "pretrain.gin"}
 
 
